@@ -1,0 +1,24 @@
+"""The `seawall` command. Modules here parse arguments and import the rest only when a command runs."""
+
+import sys
+
+import typer
+
+from seawall.console import tell
+from seawall.errors import SeawallError
+
+app = typer.Typer(
+    help="Find attacks in captures and flow logs, and train classifiers on labelled traffic.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="seawall")
+    except SeawallError as error:
+        tell(str(error))
+        sys.exit(1)

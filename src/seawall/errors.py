@@ -1,0 +1,9 @@
+"""The errors that a user can act on."""
+
+
+class SeawallError(Exception):
+    """Something could not be done. The message names the file or setting, and the cause."""
+
+
+class DamagedInputError(SeawallError):
+    """An input breaks off or is corrupt from some point on. What came before it is sound."""

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def missing(reason):
+    """Skip for want of something outside the repository. In CI that is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real captures, logs and benchmark tables."""
+    folder = os.environ.get("SEAWALL_DATA")
+    if not folder or not Path(folder).is_dir():
+        missing("set SEAWALL_DATA to the folder of real test files")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run the command as a user would, and check its exit status and that it printed no traceback."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "seawall", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
