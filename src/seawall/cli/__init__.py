@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from seawall.cli import learning
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -14,6 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(learning.train)
+app.command()(learning.predict)
+app.command()(learning.evaluate)
 
 
 def main() -> None:

@@ -1,0 +1,40 @@
+"""Finding a table's columns by name, whatever their order or spelling."""
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from seawall.errors import SeawallError
+from seawall.tables import column_key
+
+
+class DataError(SeawallError, ValueError):
+    """Rows that cannot be learnt from or judged. It is a ValueError too, as scikit-learn expects."""
+
+
+def name_some(names: Sequence[str], limit: int = 12) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def find_columns(
+    present: Sequence[str], wanted: Sequence[str], key: Callable[[str], str] = column_key
+) -> dict[str, str]:
+    """For each wanted name that is present, the spelling that it has there."""
+    by_key = {key(name): name for name in reversed(present)}
+    exact = set(present)
+    return {
+        name: name if name in exact else by_key[key(name)]
+        for name in wanted
+        if name in exact or key(name) in by_key
+    }
+
+
+def take_columns(
+    frame: pl.DataFrame, wanted: Sequence[str], key: Callable[[str], str] = column_key
+) -> pl.DataFrame:
+    """The wanted columns, in the order and spelling asked for."""
+    found = find_columns(frame.columns, wanted, key)
+    if missing := [name for name in wanted if name not in found]:
+        raise DataError(f"the model needs columns that are missing: {name_some(missing, 50)}")
+    return pl.DataFrame([frame[spelling].alias(name) for name, spelling in found.items()])

@@ -1,0 +1,212 @@
+"""From files to features and labels."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall.errors import SeawallError
+from seawall.learn.columns import DataError, find_columns, name_some, take_columns
+from seawall.learn.datasets.benchmarks import PLAIN_TABLE, Benchmark, recognise
+from seawall.learn.datasets.labels import families_of, is_attack, spell_alike, tidy_labels
+from seawall.learn.datasets.leaks import leak_reason
+from seawall.tables import Table, join_columns, read_table
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass
+class Input:
+    """The account of one file: read = used + skipped. `repaired` counts cells."""
+
+    path: str
+    format: str
+    used: int
+    skipped: Counter[str]
+    repaired: Counter[str]
+    notes: list[str]
+
+    @property
+    def read(self) -> int:
+        return self.used + self.skipped.total()
+
+
+@dataclass
+class Dataset:
+    """Features `X` and, for each row, its label and its family of attack.
+
+    `y` is 1 for an attack and 0 otherwise, or the label or family where that was asked for.
+    `dropped` gives the reason for each column that was left out.
+    """
+
+    X: pl.DataFrame = field(repr=False)
+    y: NDArray[np.generic] = field(repr=False)
+    labels: pl.Series = field(repr=False)
+    families: pl.Series = field(repr=False)
+    label_column: str
+    dropped: dict[str, str]
+    inputs: list[Input]
+
+
+@dataclass
+class _File:
+    frame: pl.DataFrame
+    whole: pl.Series
+    benchmark: Benchmark
+    account: Input
+
+
+def load_dataset(
+    paths: Paths,
+    *,
+    label: str | None = None,
+    multiclass: bool = False,
+    families: bool = False,
+    normal: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+) -> Dataset:
+    """Load labelled files or folders as one table, without the columns that give the answer away.
+
+    `label` names the label column, and `normal` adds to the labels that mean no attack.
+    `drop` and `keep` overrule the choice of columns.
+    """
+    files = _open_all(paths)
+    label_column, labels, groups = _take_labels(files, [label] if label else [], normal, must=bool(label))
+    frame, dropped = _common_columns(files)
+    benchmark = files[0].benchmark
+    kept, unwanted = (_named(names, [*frame.columns, *dropped]) for names in (keep, drop))
+    attack = is_attack(labels)
+    for column in frame:
+        reason = "by request" if column.name in unwanted else leak_reason(column, attack, benchmark)
+        if reason and column.name not in kept:
+            dropped[column.name] = reason
+    features = pl.DataFrame([column for column in frame if column.name not in dropped])
+    if not features.width:
+        left_out = name_some([f"{name} ({reason})" for name, reason in dropped.items()])
+        raise DataError(f"{files[0].account.path}: no column is left to learn from; dropped: {left_out}")
+    y = groups if families else labels if multiclass else attack.cast(pl.Int64)
+    return Dataset(features, y.to_numpy(), labels, groups, label_column, dropped, [f.account for f in files])
+
+
+def load_test_set(
+    paths: Paths, columns: Sequence[str], *, label: str | None, usual_label: str, normal: Sequence[str]
+) -> Dataset:
+    """Load labelled rows for a model that takes `columns` and was trained with `usual_label`."""
+    files = _open_all(paths)
+    label_column, labels, groups = _take_labels(files, [label or usual_label], normal, must=bool(label))
+    features = _join([_take(file, columns) for file in files])
+    attack = is_attack(labels).cast(pl.Int64).to_numpy()
+    return Dataset(features, attack, labels, groups, label_column, {}, [file.account for file in files])
+
+
+def load_rows(paths: Paths, columns: Sequence[str]) -> tuple[pl.DataFrame, pl.Series, list[Input]]:
+    """The given columns of every whole row, and for each input row whether it was whole."""
+    files = _open_all(paths)
+    features = _join([_take(file, columns) for file in files])
+    return features, pl.concat([file.whole for file in files]), [file.account for file in files]
+
+
+def _open_all(paths: Paths) -> list[_File]:
+    names: list[str] = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        inside = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
+        if not inside:
+            raise SeawallError(f"{path}: the folder holds no files")
+        names += map(str, inside)
+    if not names:
+        raise SeawallError("no files were given")
+    return [_open(name) for name in names]
+
+
+def _open(path: str) -> _File:
+    try:
+        table = read_table(path)
+    except SeawallError as error:
+        raise SeawallError(f"{path}: {error}") from error
+    benchmark, frame = recognise(table)
+    notes = [f"{table.damage}; the rows before that are used"] if table.damage else []
+    part = benchmark.parts.get(frame.height)
+    if part and any(other[:4] in Path(path).name.lower() for other in set(benchmark.parts.values()) - {part}):
+        notes.append(f"by its {frame.height:,} rows this is the official {part} set, despite its name")
+    account = Input(path, benchmark.name, frame.height, table.skipped, table.repaired, notes)
+    return _File(_without_infinities(frame, table), table.whole, benchmark, account)
+
+
+def _without_infinities(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
+    columns = frame.get_columns()
+    for index, column in enumerate(columns):
+        if column.dtype == pl.Float64 and (unusable := ~column.is_finite().fill_null(True)).any():
+            table.repaired["infinite or NaN, read as missing"] += int(unusable.sum())
+            columns[index] = column.set(unusable, None)
+    return pl.DataFrame(columns)
+
+
+def _take_labels(
+    files: list[_File], preferred: list[str], normal: Sequence[str], *, must: bool
+) -> tuple[str, pl.Series, pl.Series]:
+    """Move each file's label column out of its frame, and leave out the rows that have no label."""
+    names, labels, families = [], [], []
+    for file in files:
+        name = _label_column(file, preferred if must else [*preferred, *file.benchmark.labels], must=must)
+        tidy = tidy_labels(file.frame[name], file.benchmark, normal)
+        if tidy.null_count() == len(tidy):
+            raise DataError(f"{file.account.path}: the label column {name} is empty")
+        file.frame = pl.DataFrame([column for column in file.frame if column.name != name])
+        if tidy.has_nulls():
+            file.account.skipped["no label"] += tidy.null_count()
+            file.account.used -= tidy.null_count()
+            file.frame, tidy = file.frame.filter(tidy.is_not_null()), tidy.drop_nulls()
+        names.append(name)
+        labels.append(tidy)
+        families.append(families_of(tidy, file.benchmark))
+    return names[0], spell_alike(pl.concat(labels)), spell_alike(pl.concat(families))
+
+
+def _label_column(file: _File, candidates: list[str], *, must: bool) -> str:
+    found = find_columns(file.frame.columns, candidates if must else [*candidates, *PLAIN_TABLE.labels])
+    if found:
+        return next(iter(found.values()))
+    problem = f"there is no column {candidates[0]}" if must else "no label column; name one with --label"
+    raise DataError(f"{file.account.path}: {problem}. Its columns: {name_some(file.frame.columns, 100)}")
+
+
+def _common_columns(files: list[_File]) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The columns that all files share. Any other would tell the model which file a row is from."""
+    names = files[0].frame.columns
+    for file in files[1:]:
+        shared = list(find_columns(file.frame.columns, names, file.benchmark.key))
+        if len(shared) * 2 <= len(names):
+            lacking = name_some([name for name in names if name not in shared])
+            raise DataError(
+                f"{file.account.path} is not laid out like {files[0].account.path}: it lacks {lacking}"
+            )
+        names = shared
+    dropped: dict[str, str] = {}
+    for file in files:
+        used = find_columns(file.frame.columns, names, file.benchmark.key).values()
+        dropped |= {name: "not in every file" for name in file.frame.columns if name not in used}
+    return _join([_take(file, names) for file in files]), dropped
+
+
+def _take(file: _File, columns: Sequence[str]) -> pl.DataFrame:
+    try:
+        return take_columns(file.frame, columns, file.benchmark.key)
+    except DataError as error:
+        raise DataError(f"{file.account.path}: {error}") from error
+
+
+def _join(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.DataFrame([join_columns(parts) for parts in zip(*frames, strict=True)])
+
+
+def _named(names: Sequence[str], columns: list[str]) -> set[str]:
+    found = find_columns(columns, names)
+    if unknown := [name for name in names if name not in found]:
+        raise DataError(f"there is no column {name_some(unknown)}. The columns: {name_some(columns, 100)}")
+    return set(found.values())

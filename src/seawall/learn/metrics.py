@@ -1,0 +1,129 @@
+"""How good a model's verdicts are. Every figure but AUC comes from a confusion matrix."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+from seawall.learn.datasets.labels import is_attack, spell_alike
+from seawall.learn.datasets.loading import Dataset
+from seawall.learn.model import Model
+
+
+class Rates(BaseModel):
+    """Fractions for one class against the rest. 0/0 is 0."""
+
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    false_positive_rate: float
+
+
+class ClassScore(Rates):
+    label: str
+    rows: int
+
+
+class LabelScore(BaseModel):
+    """`flagged` is the share called an attack: the detection rate, or for normal rows the false alarms."""
+
+    label: str
+    rows: int
+    flagged: float
+
+
+class Confusion(BaseModel):
+    """A row of `counts` for each true class, and a column for each predicted one."""
+
+    labels: list[str]
+    counts: list[list[int]]
+
+
+class Errors(BaseModel):
+    """Error statistics of the 0/1 verdicts. `r2` and `pearson` are null where a side never varies."""
+
+    mae: float
+    mse: float
+    rmse: float
+    r2: float | None
+    pearson: float | None
+
+
+class Evaluation(Rates):
+    """The rates are for attack against normal, also for a multi-class model. `auc` needs rows of both."""
+
+    rows: int
+    auc: float | None
+    class_accuracy: float
+    confusion_matrix: Confusion
+    classes: list[ClassScore]
+    labels: list[LabelScore]
+    errors: Errors
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0
+
+
+def rates(counts: Any, positive: int = 1) -> Rates:
+    """The rates of class number `positive` in a confusion matrix."""
+    hits, actual, called, rows = (
+        counts[positive, positive],
+        counts[positive].sum(),
+        counts[:, positive].sum(),
+        counts.sum(),
+    )
+    return Rates(
+        accuracy=_share(rows - actual - called + 2 * hits, rows),
+        precision=_share(hits, called),
+        recall=_share(hits, actual),
+        f1=_share(2 * hits, actual + called),
+        false_positive_rate=_share(called - hits, rows - actual),
+    )
+
+
+def error_statistics(truth: Any, predicted: Any) -> Errors:
+    error = np.asarray(truth, dtype=float) - predicted
+    mse = float(np.mean(error**2))
+    return Errors(
+        mae=float(np.abs(error).mean()),
+        mse=mse,
+        rmse=mse**0.5,
+        r2=1 - mse / np.var(truth) if np.var(truth) else None,
+        pearson=np.corrcoef(truth, predicted)[0, 1] if np.var(truth) and np.var(predicted) else None,
+    )
+
+
+def evaluate(model: Model, data: Dataset) -> Evaluation:
+    """Score a model on labelled rows."""
+    verdicts = model.verdicts(data.X)
+    truth, flagged = is_attack(data.labels).cast(pl.UInt8).to_numpy(), verdicts["attack"].to_numpy()
+    binary = confusion_matrix(truth, flagged, labels=[0, 1])
+    names, counts = model.classes, binary
+    if model.multiclass:
+        actual = spell_alike(data.families if model.families else data.labels, names)
+        names = sorted({*names, *actual.unique()})
+        codes = (side.cast(pl.Enum(names)).to_physical().to_numpy() for side in (actual, verdicts["label"]))
+        counts = confusion_matrix(*codes, labels=range(len(names)))
+    by_label = (
+        pl.DataFrame({"label": data.labels, "flagged": flagged})
+        .group_by("label")
+        .agg(pl.len().alias("rows"), pl.mean("flagged"))
+        .sort("rows", "label", descending=[True, False])
+    )
+    return Evaluation(
+        **rates(binary).model_dump(),
+        rows=len(truth),
+        auc=roc_auc_score(truth, verdicts["score"]) if binary.sum(axis=1).all() else None,
+        class_accuracy=_share(counts.trace(), counts.sum()),
+        confusion_matrix=Confusion(labels=names, counts=counts.tolist()),
+        classes=[
+            ClassScore(label=name, rows=counts[index].sum(), **rates(counts, index).model_dump())
+            for index, name in enumerate(names)
+        ],
+        labels=[LabelScore(**row) for row in by_label.iter_rows(named=True)],
+        errors=error_statistics(truth, flagged),
+    )

@@ -1,0 +1,123 @@
+"""Model files: a zip of a JSON manifest and the pipeline in skops format. Nothing in one is pickled."""
+
+import io
+import json
+import sys
+import warnings
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel
+
+from seawall.errors import SeawallError
+from seawall.files import replacing
+from seawall.learn.model import Model
+from seawall.learn.vetting import check_indices, trusted_types
+
+FORMAT_VERSION = 1
+_MANIFEST = "seawall-model.json"
+_PIPELINE = "pipeline.skops"
+_MAX_BYTES = 2 << 30
+
+
+class _Manifest(BaseModel):
+    version: int
+    made_with: dict[str, str]
+    columns: list[str]
+    recipe: str
+    label_column: str
+    normal: list[str]
+    families: bool
+
+
+def _skops() -> Any:
+    """skops lists scikit-learn's estimators by importing all of it, with a shim that would load PyTorch."""
+    shim = "sklearn.externals.array_api_compat.torch"
+    hide = shim not in sys.modules
+    if hide:
+        sys.modules[shim] = None  # type: ignore[assignment]
+    try:
+        import skops.io
+    finally:
+        if hide:
+            del sys.modules[shim]
+    return skops.io
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    """Write the whole file or nothing. A pipeline that `load_model` would refuse is refused here."""
+    pipeline = _skops().dumps(model.pipeline)
+    try:
+        trusted_types(_schema(pipeline))
+    except SeawallError as error:
+        raise SeawallError(f"cannot save {path}: {error}") from error
+    manifest = _Manifest(
+        version=FORMAT_VERSION,
+        made_with={package: version(package) for package in ("seawall", "scikit-learn")},
+        **{name: value for name, value in vars(model).items() if name != "pipeline"},
+    )
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
+        archive.writestr(_PIPELINE, pipeline)
+
+
+def load_model(path: str | Path) -> Model:
+    """Open a model file. It may name only the types that recipes are made of, so it can run no code."""
+    try:
+        return _load(Path(path).read_bytes())
+    except OSError as error:
+        raise SeawallError(f"{path}: {(error.strerror or str(error)).lower()}") from error
+    except SeawallError as error:
+        raise SeawallError(f"{path}: {error}") from error
+
+
+def _load(content: bytes) -> Model:
+    if not content.startswith(b"PK") or _MANIFEST.encode() not in content:
+        raise SeawallError(
+            "not a seawall model; `seawall train` makes one" if content else "the file is empty"
+        )
+    failure = "the model file is cut off or corrupt"
+    try:
+        archive = _open_zip(content)
+        fields = json.loads(archive.read(_MANIFEST))
+        if fields["version"] > FORMAT_VERSION:
+            raise SeawallError(
+                f"the model is in format {fields['version']} and this seawall reads up to {FORMAT_VERSION}: "
+                "upgrade seawall"
+            )
+        manifest = _Manifest(**fields)
+        pipeline = archive.read(_PIPELINE)
+        if (made_with := manifest.made_with["scikit-learn"]) != version("scikit-learn"):
+            failure = f"the model needs scikit-learn {made_with}: install that, or train it again"
+        return _build(pipeline, manifest)
+    except SeawallError:
+        raise
+    except Exception as error:
+        # Foreign bytes can fail in any way inside zipfile, skops or an estimator.
+        raise SeawallError(failure) from error
+
+
+def _build(content: bytes, manifest: _Manifest) -> Model:
+    trusted = trusted_types(_schema(content))
+    with warnings.catch_warnings():
+        # The trial below settles whether another version of scikit-learn matters.
+        warnings.filterwarnings("ignore", "Trying to unpickle estimator")
+        pipeline = _skops().loads(content, trusted=trusted)
+    check_indices(pipeline)
+    model = Model(pipeline, **manifest.model_dump(exclude={"version", "made_with"}))
+    model.verdicts(pl.DataFrame({name: [0.0] for name in model.columns}))
+    return model
+
+
+def _schema(pipeline: bytes) -> Any:
+    return json.loads(_open_zip(pipeline).read("schema.json"))
+
+
+def _open_zip(content: bytes) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+        raise SeawallError(f"the model unpacks to more than {_MAX_BYTES >> 30} GB")
+    return archive

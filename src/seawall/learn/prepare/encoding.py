@@ -1,0 +1,126 @@
+"""Any table to a matrix of numbers."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from seawall.learn.columns import DataError, find_columns, take_columns
+from seawall.tables import as_text, parse_numbers, stray_text
+
+# Far beyond any measurement, and small enough that a range or a square stays finite.
+_LARGEST = 1e100
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Numbers pass through, with NaN for gaps and infinities. Text is one-hot encoded.
+
+    Only a column's `max_categories` commonest values get a feature: any other, or one never seen, is all
+    zeros. Columns that never vary in training, and those named in `ignore`, give no feature.
+    Named columns are found by name, so their order and any others beside them do not matter.
+    """
+
+    def __init__(self, *, max_categories: int = 100, ignore: Sequence[str] = ()) -> None:
+        self.max_categories = max_categories
+        self.ignore = ignore
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        frame = _as_frame(X)
+        validate_data(
+            self, X if _is_named(X) else frame.select(pl.all().is_null()).to_numpy(), skip_check_array=True
+        )
+        self.columns_ = frame.columns
+        ignored = find_columns(frame.columns, self.ignore).values()
+        self.categories_: dict[str, list[str] | None] = {}
+        for column in frame:
+            values = _numbers(column) if _is_numeric(column) else as_text(column)
+            if column.name not in ignored and values.n_unique() > 1:
+                self.categories_[column.name] = None if _is_numeric(column) else self._commonest(values)
+        if not self.categories_:
+            raise DataError(
+                f"no column varies across the {frame.height} sample rows, so there is nothing to learn"
+            )
+        return self
+
+    def _commonest(self, text: pl.Series) -> list[str]:
+        counts = text.drop_nulls().alias("value").value_counts()
+        return sorted(counts.sort("count", "value", descending=[True, False])["value"][: self.max_categories])
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        frame = _as_frame(X)
+        if _is_named(X) and hasattr(self, "feature_names_in_"):
+            frame = take_columns(frame, self.columns_)
+        elif frame.width == len(self.columns_):
+            frame.columns = self.columns_
+        else:
+            expected = f"TableEncoder is expecting {len(self.columns_)} features as input"
+            raise DataError(f"X has {frame.width} features, but {expected}")
+        matrix = np.zeros((frame.height, len(self.get_feature_names_out())), order="F")
+        position = 0
+        for name, categories in self.categories_.items():
+            if categories is None:
+                matrix[:, position] = _numbers(frame[name]).to_numpy()
+            else:
+                codes = as_text(frame[name]).cast(pl.Enum(categories), strict=False).to_physical()
+                matrix[codes.is_not_null().arg_true(), position + codes.drop_nulls().cast(pl.Int64)] = 1
+            position += 1 if categories is None else len(categories)
+        return matrix
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        check_is_fitted(self)
+        names = [
+            [name] if categories is None else [f"{name}={category}" for category in categories]
+            for name, categories in self.categories_.items()
+        ]
+        return np.array([name for group in names for name in group], dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _is_named(X: Any) -> bool:
+    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+
+
+def _as_frame(X: Any) -> pl.DataFrame:
+    if isinstance(X, pl.DataFrame):
+        return X.clone()
+    if _is_named(X):
+        return pl.DataFrame(
+            [_series(name, X[name].to_numpy(), X[name].isna().to_numpy()) for name in X.columns]
+        )
+    array = check_array(X, dtype=None, ensure_all_finite=False)
+    return pl.DataFrame([_series(f"x{index}", cells, cells != cells) for index, cells in enumerate(array.T)])
+
+
+def _series(name: str, cells: NDArray[Any], absent: NDArray[np.bool_]) -> pl.Series:
+    if cells.dtype.kind in "biuf":
+        return pl.Series(name, cells.astype(np.float64))
+    words = [None if gap or cell is None else str(cell) for cell, gap in zip(cells, absent, strict=True)]
+    text = pl.Series(name, words, dtype=pl.String)
+    numbers = parse_numbers(text)
+    return text if stray_text(text, numbers).any() else numbers
+
+
+def _is_numeric(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
+
+
+def _numbers(column: pl.Series) -> pl.Series:
+    if _is_numeric(column):
+        numbers = column.cast(pl.Float64)
+    else:
+        text = column.cast(pl.String)
+        numbers = parse_numbers(text)
+        if len(strays := text.filter(stray_text(text, numbers))):
+            raise DataError(
+                f"column {column.name} held numbers in training, but here it holds {strays[0][:40]!r}"
+            )
+    return numbers.zip_with(numbers.is_finite(), pl.Series([np.nan])).clip(-_LARGEST, _LARGEST).fill_nan(None)

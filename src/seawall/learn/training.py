@@ -1,0 +1,52 @@
+"""Fitting a pipeline to a data set."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seawall.console import tell
+from seawall.learn.columns import DataError, name_some
+from seawall.learn.datasets.labels import is_attack
+from seawall.learn.datasets.leaks import gives_away
+from seawall.learn.datasets.loading import Dataset
+
+MAX_COPIES = 20
+_MAX_CLASSES = 200
+
+
+def fit(pipeline: Any, data: Dataset) -> int:
+    """Fit `pipeline`, and return how many rows it learnt from."""
+    _check_classes(data)
+    attack = is_attack(data.labels)
+    if telling := [column.name for column in data.X if gives_away(column, attack)]:
+        tell(
+            f"these columns each give the label by themselves; --drop any that copy it: {name_some(telling)}"
+        )
+    rows = _without_excess_copies(data)
+    if excess := data.X.height - len(rows):
+        tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
+    pipeline.fit(data.X[rows], data.y[rows])
+    return len(rows)
+
+
+def _check_classes(data: Dataset) -> None:
+    classes = pl.Series(data.y).n_unique()
+    where = f"the label column {data.label_column}"
+    labels = name_some(data.labels.unique(maintain_order=True).to_list())
+    if classes == 1 and is_attack(data.labels).all():
+        raise DataError(
+            f"{where} holds one class only: every row is an attack ({labels}). "
+            "The labels normal, benign and 0 mean no attack; --normal names another"
+        )
+    if classes == 1:
+        raise DataError(f"{where} holds one class only ({labels}): training needs attacks too")
+    if classes > _MAX_CLASSES:
+        raise DataError(f"{where} holds {classes:,} different values, too many to be classes: {labels}")
+
+
+def _without_excess_copies(data: Dataset) -> np.ndarray[Any, Any]:
+    """Floods repeat a few rows endlessly. Copies that disagree on the label all stay: their ratio matters."""
+    rows = pl.DataFrame({"features": data.X.hash_rows(), "y": data.y})
+    early = pl.int_range(pl.len()).over("features") < MAX_COPIES
+    return np.flatnonzero(rows.select(early | (pl.col("y").n_unique().over("features") > 1)).to_series())

@@ -1,0 +1,160 @@
+"""What a model file may contain. Types are checked before anything is built, and indices before any use."""
+
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from seawall.errors import SeawallError
+
+# Data and objects only: no function, method or constructor call.
+_LOADERS = {
+    "BytesNode",
+    "CachedNode",
+    "DictNode",
+    "DTypeNode",
+    "JsonNode",
+    "ListNode",
+    "LossNode",
+    "NdArrayNode",
+    "ObjectNode",
+    "RandomGeneratorNode",
+    "RandomStateNode",
+    "TreeNode",
+    "TupleNode",
+    "TypeNode",
+}
+_PLAIN_TYPES = re.compile(
+    r"builtins\.(bool|bytes|dict|float|int|list|str|tuple)"
+    r"|numpy\.(ndarray|dtype|bool|str_|(u?int|float)\d+|dtypes\.\w+DType|random\.[\w.]*(Generator|RandomState))"
+)
+_SCIKIT_LEARN = re.compile(
+    r"sklearn\.(_loss\.\w+\.\w+|utils\._bunch\.Bunch|[\w.]+\.("
+    "Pipeline|MinMaxScaler|StandardScaler|SimpleImputer|LabelEncoder|PCA|VarianceThreshold"
+    "|HistGradientBoostingClassifier|_BinMapper|TreePredictor|RandomForestClassifier|DecisionTreeClassifier|Tree"
+    "|ExtraTreesClassifier|ExtraTreeClassifier|VotingClassifier|GaussianNB|KNeighborsClassifier|SVC"
+    "|LogisticRegression))"
+)
+
+
+def trusted_types(schema: Any) -> list[str]:
+    """Every type that a skops schema names, if all are allowed."""
+    names = set()
+    for node in _walk(schema):
+        if isinstance(node, dict) and isinstance(node.get("__loader__"), str):
+            name = f"{node['__module__']}.{node['__class__']}"
+            if node["__loader__"] not in _LOADERS or not _is_allowed(name):
+                raise SeawallError(f"the model holds {name}, which a model file may not")
+            names.add(name)
+    return sorted(names)
+
+
+def _is_allowed(name: str) -> bool:
+    if not name.startswith("seawall.learn."):
+        return bool(_PLAIN_TYPES.fullmatch(name) or _SCIKIT_LEARN.fullmatch(name))
+    module, _, attribute = name.rpartition(".")
+    found = getattr(import_module(module), attribute)
+    return isinstance(found, type) and issubclass(found, BaseEstimator) and found.__module__ == module
+
+
+def _walk(root: Any) -> Iterator[Any]:
+    pending, seen = [root], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str | int | float | type | None) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        yield item
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif isinstance(item, np.ndarray):
+            pending += item.flat if item.dtype == object else ()
+        else:
+            pending += getattr(item, "__dict__", {}).values()
+
+
+def check_indices(pipeline: Any) -> None:
+    """Compiled predictors follow stored indices unchecked, so a crafted one could read any memory."""
+    for item in _walk(pipeline):
+        attributes = getattr(item, "__dict__", {})
+        # An attribute that hides a method could switch off the estimator's own checks of its input.
+        hides_method = any(callable(getattr(type(item), name, None)) for name in attributes)
+        is_sound = _SOUND.get(type(item).__name__)
+        if hides_method or (is_sound and not is_sound(item)):
+            raise SeawallError(f"the model's {type(item).__name__} is corrupt")
+
+
+def is_sound_tree(left: Any, right: Any, feature: Any, leaf: Any, width: int) -> bool:
+    """Whether every branch tests a real feature and leads further on, so that any walk ends at a leaf."""
+    branches = np.flatnonzero(~leaf)
+    onward = all(((side[branches] > branches) & (side[branches] < len(leaf))).all() for side in (left, right))
+    return len(leaf) > 0 and onward and bool(((feature[branches] >= 0) & (feature[branches] < width)).all())
+
+
+def _boosted_trees(model: Any) -> bool:
+    return model._preprocessor is None and all(
+        type(tree).__name__ == "TreePredictor"
+        and not (nodes := tree.nodes)["is_categorical"].any()
+        and is_sound_tree(
+            nodes["left"], nodes["right"], nodes["feature_idx"], nodes["is_leaf"] != 0, model.n_features_in_
+        )
+        for trees in model._predictors
+        for tree in trees
+    )
+
+
+def _decision_tree(model: Any) -> bool:
+    if not hasattr(model, "tree_"):
+        return True
+    tree = model.tree_
+    left, right = tree.children_left, tree.children_right
+    whole = type(tree).__name__ == "Tree" and tree.node_count == tree.capacity
+    return whole and is_sound_tree(left, right, tree.feature, left == -1, model.n_features_in_)
+
+
+def _forest(model: Any) -> bool:
+    return all(
+        type(tree).__name__.endswith("TreeClassifier") and tree.n_features_in_ == model.n_features_in_
+        for tree in getattr(model, "estimators_", ())
+    )
+
+
+def _neighbours(model: Any) -> bool:
+    if not hasattr(model, "_fit_X"):
+        return True
+    labelled = model._y.shape == (model.n_samples_fit_,) and 0 <= model._y.min() <= model._y.max() < len(
+        model.classes_
+    )
+    plain = model.effective_metric_ == "euclidean" and not model.effective_metric_params_
+    return labelled and plain and model._fit_X.shape == (model.n_samples_fit_, model.n_features_in_)
+
+
+def _support_vectors(model: Any) -> bool:
+    vectors, classes = len(model.support_), len(model._n_support)
+    return bool(
+        (model.kernel, model._sparse) == ("rbf", False)
+        and "_impl" not in vars(model)
+        and classes >= 2
+        and model._n_support.min() >= 0
+        and model._n_support.sum(dtype=np.int64) == vectors
+        and model.support_vectors_.shape == (vectors, model.n_features_in_)
+        and model._dual_coef_.shape == (classes - 1, vectors)
+        and model._intercept_.shape == (classes * (classes - 1) // 2,)
+        and model._probA.size == model._probB.size == 0
+    )
+
+
+_SOUND = {
+    "HistGradientBoostingClassifier": _boosted_trees,
+    "DecisionTreeClassifier": _decision_tree,
+    "ExtraTreeClassifier": _decision_tree,
+    "RandomForestClassifier": _forest,
+    "ExtraTreesClassifier": _forest,
+    "KNeighborsClassifier": _neighbours,
+    "SVC": _support_vectors,
+}

@@ -1,0 +1,89 @@
+"""What `train`, `predict` and `evaluate` show and write."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from seawall.console import printable, tell
+from seawall.files import replacing
+from seawall.learn.columns import name_some
+from seawall.learn.datasets.loading import Input
+
+if TYPE_CHECKING:
+    from seawall.learn.metrics import Evaluation
+
+_MAX_MATRIX_CLASSES = 10
+
+
+def tell_inputs(inputs: Iterable[Input], dropped: Mapping[str, str] | None = None) -> None:
+    """Account for every row, repair and dropped column, on standard error."""
+    for file in inputs:
+        skipped = "".join(f"; {count:,} skipped ({reason})" for reason, count in file.skipped.items())
+        tell(f"{file.path}: {file.format}, {file.used:,} of {file.read:,} rows used{skipped}")
+        for reason, count in file.repaired.items():
+            tell(f"{file.path}: {count:,} {'cell' if count == 1 else 'cells'}: {reason}")
+        for note in file.notes:
+            tell(f"{file.path}: {note}")
+    by_reason = defaultdict(list)
+    for name, reason in (dropped or {}).items():
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        tell(f"not used as features ({reason}): {name_some(names, 30)}")
+
+
+def write_verdicts(verdicts: pl.DataFrame, whole: pl.Series, path: Path) -> None:
+    """One line for each input row. A row that was too broken to judge gets empty cells."""
+    positions = pl.select(pl.when(whole).then(whole.cum_sum() - 1)).to_series()
+    # A spreadsheet runs a cell that starts with one of these as a formula.
+    guarded = {
+        label: f"'{printable(label)}" if label[:1] in "=+-@" and not label[1:].isdigit() else printable(label)
+        for label in verdicts["label"].unique()
+    }
+    rows = verdicts.with_columns(pl.col("label").replace(guarded)).select(pl.all().gather(positions))
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(rows.write_csv().encode())
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> str:
+    """Align cells: the first column to the left, the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    )
+
+
+def describe_evaluation(result: "Evaluation") -> str:
+    matrix = result.confusion_matrix
+    summary = [
+        ("rows", f"{result.rows:,}"),
+        ("accuracy", f"{result.accuracy:.2%}"),
+        ("precision", f"{result.precision:.2%}"),
+        ("recall", f"{result.recall:.2%}"),
+        ("F1", f"{result.f1:.2%}"),
+        ("false positive rate", f"{result.false_positive_rate:.2%}"),
+        ("AUC", "needs both classes" if result.auc is None else f"{result.auc:.4f}"),
+    ]
+    if result.class_accuracy != result.accuracy:
+        summary.append(("right class", f"{result.class_accuracy:.2%}"))
+    tables: list[Sequence[Sequence[str]]] = [summary]
+    if len(matrix.labels) <= _MAX_MATRIX_CLASSES:
+        counts = zip(matrix.labels, matrix.counts, strict=True)
+        tables.append(
+            [
+                ("true \\ predicted", *matrix.labels),
+                *((name, *map("{:,}".format, row)) for name, row in counts),
+            ]
+        )
+    by_class = (
+        (c.label, f"{c.rows:,}", *map("{:.2%}".format, (c.precision, c.recall, c.f1, c.false_positive_rate)))
+        for c in result.classes
+    )
+    tables.append([("class", "rows", "precision", "recall", "F1", "false positives"), *by_class])
+    if len(result.labels) > 2:
+        by_label = ((entry.label, f"{entry.rows:,}", f"{entry.flagged:.2%}") for entry in result.labels)
+        tables.append([("label", "rows", "called an attack"), *by_label])
+    return "\n\n".join(map(_columns, tables))

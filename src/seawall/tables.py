@@ -1,0 +1,381 @@
+"""Delimited text as people really save it, and Parquet, read into typed frames."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from seawall.errors import DamagedInputError, SeawallError
+from seawall.files import Stream, open_input
+
+HEAD_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 25
+_HEAD_LINES = 400
+# The comma is last, since it loses a tie: between semicolons it is a decimal mark.
+_SEPARATORS = "\t;|,"
+_PADDING = " \t\ufeff\xa0"
+_MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
+_NUMBER = re.compile(r"[-+]?(\.?\d[\d.,]*(e[-+]?\d+)?|inf(inity)?|0x[\da-f]+)", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d\d?|\d{4,})|(0|\d{4,}|\d{1,3}(\.\d{3})+),\d+|\d,\d+[eE][-+]?\d+)")
+_DECIMAL_POINT = re.compile(r"[-+]?([\d,]*\.(\d\d?|\d{4,})|(0|\d{4,})\.\d+|\d+,\d{3}[.,][\d.,]+)")
+_EITHER_MARK = re.compile(r"[-+]?\d{1,3},\d{3}")
+# Put after every line, so that a row that stops short differs from one that ends in empty cells.
+_ROW_END = "\x1f"
+LINE = "\x1fline"
+WHOLE = "\x1fwhole"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one file lays its table out. Without a header, the names are `column_1`, `column_2` and so on."""
+
+    separator: str
+    names: tuple[str, ...]
+    header: tuple[str, ...] | None
+    lines_above: int
+    decimal_comma: bool
+
+
+@dataclass
+class Table:
+    """The whole rows of a file: Float64 columns where it holds numbers, String elsewhere.
+
+    `whole` has an entry for every data row, false where the row was too broken to keep.
+    """
+
+    frame: pl.DataFrame
+    whole: pl.Series
+    has_header: bool = True
+    skipped: Counter[str] = field(default_factory=Counter)
+    repaired: Counter[str] = field(default_factory=Counter)
+    damage: str | None = None
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without letter case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+def find_layout(head: bytes) -> Layout:
+    """Work out the layout from the first `HEAD_BYTES` of a file."""
+    lines = _unix_lines(head).decode("utf-8-sig", errors="replace").split("\n")
+    if len(head) >= HEAD_BYTES:
+        lines.pop()
+    if "\0" in "".join(lines[:2]):
+        raise SeawallError("not a table: it is neither UTF-8 text nor Parquet")
+    if not head.strip():
+        raise SeawallError("the file is empty")
+    splits = {separator: _split(lines[:_HEAD_LINES], separator) for separator in _SEPARATORS}
+    separator = max(splits, key=lambda candidate: _usual_width(splits[candidate].values())[1])
+    rows = splits[separator]
+    width, _ = _usual_width(rows.values())
+    if not width:
+        raise SeawallError("not a table: no commas, semicolons, tabs or bars separate its columns")
+    header_line = _header_line(rows, width)
+    if header_line is None:
+        first = min(line for line, row in rows.items() if len(row) == width and _filled(row) > 1)
+        header, names, lines_above = None, [""] * width, first - 1
+    else:
+        header, lines_above = tuple(rows[header_line]), header_line
+        names = _fit_header(rows[header_line], width, rows.values())
+    body = {line: row for line, row in rows.items() if line > lines_above}
+    return Layout(separator, _distinct(names), header, lines_above, _has_decimal_comma(body))
+
+
+def _unix_lines(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The rows that hold anything, by the number of their last line."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip(_PADDING) for cell in row]) for row in reader]
+    except csv.Error:
+        return {}
+    return {line: row for line, row in rows if any(row)}
+
+
+def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
+    """The commonest width above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.items(), key=lambda entry: entry[::-1], default=(0, 0))
+
+
+def _filled(cells: Iterable[str]) -> int:
+    return sum(cell.lower() not in _MISSING for cell in cells)
+
+
+def _numbers(cells: Iterable[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
+    """Above the first row of numbers, the row with most distinct names. Titles and group names have few."""
+    full = [row for row in rows.values() if len(row) == width]
+    columns = list(zip(*full[len(full) // 2 :][:20], strict=True))
+    numeric = [index for index, cells in enumerate(columns) if _numbers(cells) * 2 > _filled(cells)]
+    names: dict[int, int] = {}
+    for line, row in rows.items():
+        cells = [row[index] for index in numeric if index < len(row)]
+        distinct = len(set(row) - {""})
+        if len(row) == width and _filled(row) * 2 > width and _numbers(cells) * 2 > _filled(cells):
+            # pandas names columns 0, 1, 2 when it has nothing better.
+            if not names and list(filter(None, row))[:3] == ["0", "1", "2"] and distinct >= width - 1:
+                return line
+            break
+        if distinct * 2 >= width and distinct > 1:
+            names[line] = distinct
+    # With no numbers to mark where the data starts, the first of the best rows is the header.
+    return max(names, key=lambda line: (names[line], line if numeric else -line), default=None)
+
+
+def _fit_header(header: list[str], width: int, rows: Iterable[list[str]]) -> list[str]:
+    spare = width - len(header)
+    if spare == 1 and any(row[-1] for row in rows if len(row) == width):
+        return ["", *header]  # R writes no name over its row names
+    return header if any(header[width:]) else (header + [""] * spare)[:width]
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """Name the nameless columns, and number repeats as pandas does."""
+    taken: dict[str, str] = {}
+    for position, name in enumerate(names, 1):
+        stem = candidate = name.strip(_PADDING) or f"column_{position}"
+        repeat = 0
+        while column_key(candidate) in taken:
+            repeat += 1
+            candidate = f"{stem}.{repeat}"
+        taken[column_key(candidate)] = candidate
+    return tuple(taken.values())
+
+
+def _has_decimal_comma(rows: dict[int, list[str]]) -> bool:
+    cells = {cell: line for line, row in reversed(rows.items()) for cell in row}
+    commas, points = (
+        sum(1 for _ in filter(mark.fullmatch, cells)) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT)
+    )
+    if commas or points:
+        return commas > points
+    if unclear := min(filter(_EITHER_MARK.fullmatch, cells), key=cells.__getitem__, default=None):
+        raise SeawallError(
+            f"line {cells[unclear]}: the comma in {unclear} could mark decimals or thousands; "
+            "save the table with decimal points and no thousands separators"
+        )
+    return False
+
+
+def text_batches(stream: Stream, layout: Layout, skipped: Counter[str]) -> Iterator[pl.DataFrame]:
+    """The data rows as trimmed text, with their `LINE` and whether they are `WHOLE`, a batch at a time.
+
+    Empty rows and repeated headers are left out and counted in `skipped`.
+    """
+    names, separator = layout.names, layout.separator.encode()
+    schema = dict.fromkeys((*names, WHOLE), pl.String)
+    line = 1
+    for block in _blocks(stream, separator):
+        if line == 1:
+            block = b"".join(block.removeprefix(codecs.BOM_UTF8).split(b"\n", layout.lines_above)[-1:])
+            line += layout.lines_above
+        if not block:
+            continue
+        try:
+            frame = pl.read_csv(
+                block.replace(b"\n", separator + _ROW_END.encode() + b"\n"),
+                has_header=False,
+                separator=layout.separator,
+                quote_char='"' if _has_quoted_cells(block, separator) else None,
+                schema=schema,
+                encoding="utf8-lossy",
+                truncate_ragged_lines=True,
+                missing_columns="insert",
+                extra_columns="ignore",
+            )
+        except pl.exceptions.PolarsError as error:
+            raise SeawallError(f"a quotation mark is out of place, on line {line} or later") from error
+        frame = frame.with_row_index(LINE, line).select(
+            LINE,
+            pl.col(WHOLE).eq_missing(_ROW_END),
+            pl.exclude(LINE, WHOLE).str.strip_chars(_PADDING + _ROW_END),
+        )
+        line += block.count(b"\n")
+        yield _data_rows(frame, layout, skipped)
+
+
+def _data_rows(frame: pl.DataFrame, layout: Layout, skipped: Counter[str]) -> pl.DataFrame:
+    cells = [pl.nth(index + 2) for index in range(len(layout.names))]
+    fillers = {"empty row": pl.all_horizontal(cell.fill_null("") == "" for cell in cells)}
+    if layout.header:
+        named = [(cell, name) for cell, name in zip(cells, layout.header, strict=False) if name][:8]
+        fillers["repeated header"] = pl.all_horizontal(cell.eq_missing(name) for cell, name in named)
+    for reason, test in fillers.items():
+        matches = frame.select(test).to_series()
+        if matches.any():
+            skipped[reason] += int(matches.sum())
+            frame = frame.filter(~matches)
+    return frame
+
+
+def _has_quoted_cells(block: bytes, separator: bytes) -> bool:
+    return b'"' in block and (block.startswith(b'"') or separator + b'"' in block or b'\n"' in block)
+
+
+def _blocks(stream: Stream, separator: bytes) -> Iterator[bytes]:
+    """Runs of whole rows, each row ending in a newline."""
+    rest, lines = b"", 0
+    while more := stream.read(_BATCH_BYTES):
+        if more.endswith(b"\r") and len(more) == _BATCH_BYTES:
+            more += stream.read(1)
+        block, rest = _whole_rows(rest + _unix_lines(more), separator)
+        if len(rest) > _BATCH_BYTES:
+            raise DamagedInputError(f"the row on line {lines + 1} is over {_BATCH_BYTES >> 20} MB long")
+        lines += block.count(b"\n")
+        if block:
+            yield block
+    if rest:
+        block, rest = _whole_rows(rest + b"\n", separator)
+        if rest:
+            raise DamagedInputError(f"a quotation that opens on line {lines + 1} never closes")
+        yield block
+
+
+def _whole_rows(text: bytes, separator: bytes) -> tuple[bytes, bytes]:
+    """Cut after the last newline that lies outside quotes."""
+    end = text.rfind(b"\n") + 1
+    quotes = text.count(b'"', 0, end) if _has_quoted_cells(text, separator) else 0
+    while quotes % 2:
+        start = text.rfind(b"\n", 0, end - 1) + 1
+        quotes -= text.count(b'"', start, end)
+        end = start
+    return text[:end], text[end:]
+
+
+def parse_numbers(text: pl.Series, *, decimal_comma: bool = False) -> pl.Series:
+    """Read decimal, grouped and hexadecimal numbers. Anything else becomes null."""
+    if not decimal_comma:
+        plain = text.cast(pl.Float64, strict=False)
+        if plain.null_count() == text.null_count():
+            return plain
+    group, mark = (r"[. \xa0\u202f']", ",") if decimal_comma else (r"[, \xa0\u202f']", r"\.")
+    cell = pl.first()
+    grouped = cell.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d*)?$")
+    digits = pl.when(grouped).then(cell.str.replace_all(group, "")).otherwise(cell).str.replace(mark, ".")
+    hexadecimal = cell.str.extract(r"^0[xX]([0-9a-fA-F]+)$").str.to_integer(base=16, strict=False)
+    number = pl.coalesce(digits.cast(pl.Float64, strict=False), hexadecimal.cast(pl.Float64))
+    return text.to_frame().select(number).to_series().alias(text.name)
+
+
+def stray_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Which cells are neither a number nor a way to write that there is none."""
+    return numbers.is_null() & ~text.fill_null("").str.to_lowercase().is_in(_MISSING)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column as text, with each number spelled one way, so that `0`, `0.0` and 0 are one value."""
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = column.cast(pl.String)
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == len(text):
+        return text
+    return as_text(numbers).zip_with(numbers.is_not_null(), text)
+
+
+def join_columns(parts: Sequence[pl.Series]) -> pl.Series:
+    """One column from its parts, as text if any part is."""
+    if len({part.dtype for part in parts}) > 1:
+        parts = [as_text(part) for part in parts]
+    return pl.concat(parts)
+
+
+def read_table(path: str | Path) -> Table:
+    """Read a table, compressed or not. Errors give the cause and leave the name to the caller."""
+    with open_input(path) as stream:
+        head = stream.peek(HEAD_BYTES)
+        if head.startswith(b"PAR1"):
+            return _read_parquet(stream)
+        return _read_text(stream, find_layout(head))
+
+
+def _read_parquet(stream: Stream) -> Table:
+    content = io.BytesIO()
+    while more := stream.read(_BATCH_BYTES):
+        content.write(more)
+    content.seek(0)
+    try:
+        frame = pl.read_parquet(content)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise SeawallError("the Parquet file is cut off or corrupt") from error
+    frame.columns = list(_distinct(frame.columns))
+    table = Table(frame, pl.repeat(True, frame.height, eager=True))
+    rows = pl.int_range(1, frame.height + 1, eager=True)
+    table.frame = pl.DataFrame([_typed(column, rows, "row", table.repaired) for column in frame])
+    return table
+
+
+def _read_text(stream: Stream, layout: Layout) -> Table:
+    table = Table(pl.DataFrame(), pl.Series(dtype=pl.Boolean), has_header=layout.header is not None)
+    lines = pl.Series(dtype=pl.UInt32)
+    parts: dict[str, list[pl.Series]] = {name: [] for name in layout.names}
+    try:
+        for batch in text_batches(stream, layout, table.skipped):
+            table.whole.append(batch[WHOLE])
+            lines.append(batch[LINE])
+            rows = batch.filter(WHOLE)
+            for name, column in parts.items():
+                column.append(_numbers_if_all(rows[name], layout.decimal_comma))
+    except DamagedInputError as error:
+        if not table.whole.any():
+            raise
+        table.damage = str(error)
+    if len(broken := lines.filter(~table.whole)):
+        table.skipped[f"not {len(parts)} cells, first on line {broken[0]}"] = len(broken)
+    if not table.whole.any():
+        raise SeawallError(
+            f"no row has the header's {len(parts)} cells" if len(broken) else "the table has no rows"
+        )
+    lines = lines.filter(table.whole)
+    table.frame = pl.DataFrame(
+        [_typed(join_columns(column), lines, "line", table.repaired) for column in parts.values()]
+    )
+    return table
+
+
+def _numbers_if_all(text: pl.Series, decimal_comma: bool) -> pl.Series:
+    """Numbers take half the memory of text, so each batch is converted as far as it can be."""
+    numbers = parse_numbers(text, decimal_comma=decimal_comma)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    if decimal_comma:
+        text = as_text(numbers).zip_with(numbers.is_not_null(), text)
+    return text.replace("", None)
+
+
+def _typed(column: pl.Series, places: pl.Series, unit: str, repaired: Counter[str]) -> pl.Series:
+    """Settle whether a column is numbers or text. A few stray words among numbers become gaps."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Null, pl.Boolean):
+        return column.cast(pl.Float64)
+    if column.dtype == pl.Duration:
+        return column.dt.total_nanoseconds() / 1e9
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
+        return column
+    text = column.cast(pl.String)
+    numbers = parse_numbers(text)
+    stray = stray_text(text, numbers)
+    strays = text.filter(stray)
+    if strays.is_empty():
+        return numbers if numbers.count() else text
+    # Few numbers beside words are categories too, such as 0 for "no HTTP method".
+    if len(strays) * 10 <= numbers.count() and numbers.drop_nulls().n_unique() > strays.n_unique() + 1:
+        first = f"{strays[0][:40]!r} on {unit} {places.filter(stray)[0]}"
+        repaired[f"text among the numbers of {column.name} read as missing, first {first}"] = len(strays)
+        return numbers
+    if garbled := int(text.str.contains("\ufffd", literal=True).sum()):
+        repaired[f"unreadable characters in {column.name}"] = garbled
+    return text
