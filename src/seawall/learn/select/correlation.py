@@ -1,0 +1,75 @@
+"""Selection by correlation with the label (Aldhyani and Alkahtani 2022)."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import coo_array
+from sklearn.utils._param_validation import Interval
+
+from seawall.console import progress
+from seawall.learn.select.base import TableSelector
+from seawall.learn.select.fitness import Floats, Masks
+from seawall.learn.select.table import Indices, LabelledTable
+
+
+class CorrelationSelector(TableSelector):
+    """Keep the columns that correlate with some class.
+
+    A column's score is its largest absolute Pearson correlation with membership of a class, and a text
+    column's is that of its best category. It misses columns that matter only together or not linearly.
+
+    Parameters
+    ----------
+    threshold : columns that score above it are kept.
+    min_features : if fewer pass, the best this many are kept. A constant column never is.
+
+    Attributes
+    ----------
+    support_ : the mask of chosen columns.
+    scores_ : each column's score.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "threshold": [Interval(Real, 0, 1, closed="both")],
+        "min_features": [Interval(Integral, 1, None, closed="left")],
+    }
+
+    def __init__(self, *, threshold: float = 0.5, min_features: int = 20) -> None:
+        self.threshold = threshold
+        self.min_features = min_features
+
+    def _select(self, table: LabelledTable) -> Masks:
+        shares = np.bincount(table.labels) / len(table.labels)
+        scores, varies = np.zeros(table.frame.width), np.zeros(table.frame.width, dtype=bool)
+        with progress("Correlating features", len(scores)) as advance:
+            for column in range(len(scores)):
+                cells = table.cells(column)
+                varies[column] = np.ptp(cells) > 0
+                if varies[column]:
+                    correlate = _category_correlations if table.is_text(column) else _correlations
+                    scores[column] = min(np.abs(correlate(cells, table.labels, shares)).max(), 1.0)
+                advance(1)
+        table.require_variation(varies)
+        self.scores_ = scores
+        support = scores > self.threshold
+        support[np.lexsort((-scores, ~varies))[: self.min_features]] = True
+        return support & varies
+
+
+def _correlations(cells: Floats, labels: Indices, class_shares: Floats) -> Floats:
+    covariances = np.bincount(labels, weights=cells - cells.mean()) / len(cells)
+    return np.asarray(covariances / (cells.std() * _deviation(class_shares)))
+
+
+def _category_correlations(cells: Floats, labels: Indices, class_shares: Floats) -> Floats:
+    both = coo_array((np.ones(len(cells)), ((cells - cells.min()).astype(np.intp), labels))).toarray() / len(
+        cells
+    )
+    shares = both.sum(axis=1, keepdims=True)
+    return np.asarray((both - shares * class_shares) / (_deviation(shares) * _deviation(class_shares)))
+
+
+def _deviation(share: Floats) -> Floats:
+    """The standard deviation of a 0/1 column with this share of ones."""
+    return np.sqrt(share * (1 - share))

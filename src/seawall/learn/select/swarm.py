@@ -1,0 +1,92 @@
+"""Selection by one optimiser."""
+
+from collections.abc import Hashable
+from numbers import Integral
+from typing import Any, ClassVar
+
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from seawall.console import progress
+from seawall.learn.optimize import OPTIMIZERS
+from seawall.learn.select.base import TableSelector
+from seawall.learn.select.fitness import FITNESSES, Masks
+from seawall.learn.select.sampling import generator
+from seawall.learn.select.table import LabelledTable
+from seawall.learn.select.wrapper import SAMPLE_ROWS, SEARCH_CONSTRAINTS, sampled_fitness, search
+
+
+class SwarmSelector(TableSelector):
+    """Search for the columns on which a five-nearest-neighbour vote does best.
+
+    The vote runs on one stratified sample of `max_rows` rows, so the cost hardly grows with the table.
+    It weighs min-max scaled columns alike, and so undervalues a column with a long tail.
+
+    Parameters
+    ----------
+    optimizer : a name from `seawall.learn.optimize.OPTIMIZERS`.
+    population, evaluations : the number of agents, and of subsets scored in all.
+    n_features : how many columns to keep, or all if there are fewer. By default the search decides.
+    fitness : "error" is `0.99 * error + 0.01 * share of columns kept`. "rates" is
+        `0.1 * share + 0.45 * FPR + 0.45 / TPR`, for all attack classes together against the ordinary one.
+    ordinary : the ordinary class, for "rates". By default it is the one called normal, benign, 0 or false,
+        or else the lowest number.
+    max_rows : the size of the sample. Two thirds of it vote, and a third is judged.
+    n_jobs : threads; -1 is one for each core. The result does not depend on it.
+
+    Attributes
+    ----------
+    support_ : the mask of chosen columns.
+    fitness_ : its fitness. It is optimistic, since the search chose it on the same rows.
+    curve_ : the best fitness so far after each evaluation.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SEARCH_CONSTRAINTS,
+        "optimizer": [StrOptions(set(OPTIMIZERS))],
+        "n_features": [Interval(Integral, 1, None, closed="left"), None],
+        "fitness": [StrOptions(set(FITNESSES))],
+        "ordinary": [Hashable],
+    }
+
+    def __init__(
+        self,
+        optimizer: str = "gwo",
+        *,
+        population: int = 20,
+        evaluations: int = 1020,
+        n_features: int | None = None,
+        fitness: str = "error",
+        ordinary: Hashable | None = None,
+        max_rows: int = SAMPLE_ROWS,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.optimizer = optimizer
+        self.population = population
+        self.evaluations = evaluations
+        self.n_features = n_features
+        self.fitness = fitness
+        self.ordinary = ordinary
+        self.max_rows = max_rows
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _select(self, table: LabelledTable) -> Masks:
+        if self.fitness == "rates":
+            table = table.ordinary_or_attack(self.ordinary)
+        rng = generator(self.random_state)
+        with (
+            sampled_fitness(table, self.fitness, self.max_rows, self.n_jobs, rng) as fitness,
+            progress(f"Selecting features with {self.optimizer}", self.evaluations) as advance,
+        ):
+            found = search(
+                fitness,
+                self.optimizer,
+                population=self.population,
+                evaluations=self.evaluations,
+                size=self.n_features,
+                rng=rng,
+                advance=advance,
+            )
+        self.fitness_, self.curve_ = found.fitness, found.curve
+        return found.mask

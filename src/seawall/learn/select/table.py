@@ -1,0 +1,98 @@
+"""A labelled table as the selectors read it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
+
+from seawall.learn.columns import DataError, name_some
+from seawall.learn.datasets.labels import is_attack
+from seawall.learn.prepare.encoding import _as_frame, _is_numeric, _numbers
+from seawall.tables import as_text
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """`labels` holds each row's position in the sorted `classes`."""
+
+    frame: pl.DataFrame
+    labels: Indices
+    classes: pl.Series
+
+    @classmethod
+    def read(cls, X: Any, y: Any) -> Self:
+        frame, target = _as_frame(X), _target(y)
+        where = f"the label column {target.name}"
+        if not frame.height or not frame.width:
+            raise DataError(
+                f"there is nothing to select from in {frame.height} rows of {frame.width} columns"
+            )
+        if len(target) != frame.height:
+            raise DataError(f"{where} has {len(target):,} rows, but the features have {frame.height:,}")
+        if target.has_nulls():
+            raise DataError(f"{where} is empty in {target.null_count():,} rows")
+        classes = target.unique().sort()
+        if classes.dtype.is_float() and (classes % 1 != 0).any():
+            raise DataError(f"{where} holds continuous values, not classes")
+        if len(classes) == 1:
+            raise DataError(
+                f"{where} holds one class only ({classes[0]}), so no feature can tell classes apart"
+            )
+        return cls(frame, classes.search_sorted(target).to_numpy().astype(np.intp), classes)
+
+    def ordinary_or_attack(self, ordinary: Hashable | None) -> Self:
+        """The same rows in two classes: 0 for the `ordinary` class and 1 for any other."""
+        if ordinary is not None:
+            attack = as_text(self.classes) != as_text(pl.Series([ordinary]))[0]
+        elif (attack := is_attack(self.classes)).all() and self.classes.dtype.is_numeric():
+            attack = self.classes != self.classes[0]
+        if attack.all() or not attack.any():
+            raise DataError(
+                f"the label column {self.classes.name} needs an ordinary class and an attack, but holds "
+                f"{name_some(as_text(self.classes).to_list())}; say which one is ordinary"
+            )
+        labels = attack.to_numpy().astype(np.intp)[self.labels]
+        return replace(self, labels=labels, classes=pl.Series(self.classes.name, [0, 1]))
+
+    def is_text(self, column: int) -> bool:
+        return not _is_numeric(self.frame.to_series(column))
+
+    def cells(self, column: int, rows: Indices | None = None) -> NDArray[np.float64]:
+        """Numbers scaled to [0, 1] with the median in their gaps, or for text a number for each category."""
+        series = self.frame.to_series(column)
+        if self.is_text(column):
+            text = as_text(series if rows is None else series[rows])
+            return text.rank("dense").fill_null(0).cast(pl.Float64).to_numpy()
+        numbers: Any = _numbers(series)
+        low, high = numbers.min() or 0.0, numbers.max() or 0.0
+        numbers = numbers if rows is None else numbers[rows]
+        if numbers.has_nulls():
+            numbers = numbers.fill_null(numbers.median()).fill_null(low)
+        return np.asarray((numbers.to_numpy() - low) / (high - low or 1.0))
+
+    def require_variation(self, varies: NDArray[np.bool_]) -> None:
+        if not varies.any():
+            raise DataError(
+                f"no column varies, so there is nothing to select: {name_some(self.frame.columns)}"
+            )
+
+
+def _target(y: Any) -> pl.Series:
+    if not isinstance(y, pl.Series):
+        cells = column_or_1d(y, warn=True)
+        name = y.name if isinstance(getattr(y, "name", None), str) else ""
+        if cells.dtype == object:
+            absent = np.asarray(y.isna()).ravel() if hasattr(y, "isna") else cells != cells
+            y = pl.Series(name, np.where(absent, np.array(None), cells).tolist(), strict=False)
+        else:
+            y = pl.Series(name, cells)
+    if y.dtype.is_float():
+        y = y.fill_nan(None)
+    target: pl.Series = y if y.dtype.is_numeric() else y.cast(pl.String)
+    return target.alias(y.name or "y")

@@ -1,0 +1,80 @@
+"""An optimiser's search through the subsets of a table's columns."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils._param_validation import Interval
+
+from seawall.learn.columns import DataError
+from seawall.learn.optimize import decode_masks, minimize
+from seawall.learn.select.fitness import Ballot, Fitness, Floats, Masks
+from seawall.learn.select.sampling import voters_and_judged
+from seawall.learn.select.table import LabelledTable
+
+SAMPLE_ROWS = 6000
+SEARCH_CONSTRAINTS = {
+    "population": [Interval(Integral, 2, None, closed="left")],
+    "evaluations": [Interval(Integral, 1, None, closed="left")],
+    "max_rows": [Interval(Integral, 6, None, closed="left")],
+    "n_jobs": [Integral, None],
+    "random_state": ["random_state"],
+}
+
+
+@dataclass(frozen=True)
+class Subset:
+    mask: Masks
+    fitness: float
+    curve: Floats
+
+
+@contextmanager
+def sampled_fitness(
+    table: LabelledTable, formula: str, max_rows: int, n_jobs: int | None, rng: np.random.Generator
+) -> Iterator[Fitness]:
+    voters, judged = voters_and_judged(table.labels, max_rows, rng)
+    if not len(judged):
+        raise DataError(f"the label column {table.classes.name} has no class of more than one row")
+    with Ballot(table, voters, judged, effective_n_jobs(n_jobs)) as ballot:
+        table.require_variation(ballot.varies)
+        yield Fitness(ballot, formula)
+
+
+def search(
+    fitness: Fitness,
+    optimizer: str,
+    *,
+    population: int,
+    evaluations: int,
+    size: int | None = None,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+) -> Subset:
+    """Constant columns are no part of the search. They are taken only to make up a fixed `size`."""
+    candidates, constants = np.flatnonzero(fitness.varies), np.flatnonzero(~fitness.varies)
+    filler = constants[: max((size or 0) - len(candidates), 0)]
+
+    def masks_at(points: Floats) -> Masks:
+        masks = np.zeros((len(points), len(fitness.varies)), dtype=bool)
+        masks[:, candidates], masks[:, filler] = decode_masks(points, size), True
+        return masks
+
+    def score(points: Floats) -> Floats:
+        scores = fitness(masks_at(points))
+        advance(len(points))
+        return scores
+
+    found = minimize(
+        score,
+        len(candidates),
+        optimizer=optimizer,
+        population=population,
+        evaluations=evaluations,
+        random_state=rng,
+        vectorized=True,
+    )
+    return Subset(masks_at(found.point[None])[0], found.value, found.curve)
