@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seawall.cli import learning
+from seawall.cli import learning, selection
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(learning.evaluate)
+app.command()(selection.select)
 
 
 def main() -> None:

@@ -71,7 +71,7 @@ def opposition_rat_swarm(swarm: Swarm) -> None:
     for _, u in swarm.schedule(2 * swarm.size + 1):
         swarm.move(rat_step(swarm, u))
         swarm.move_if_better(1 - swarm.x)
-        worst = swarm.f.argmax(keepdims=True)
+        worst = swarm.f.argmax(axis=0, keepdims=True)
         r = swarm.rng.random()
         swarm.place(worst, *swarm.evaluate(r * swarm.best[None] if r <= 0.5 else 1 - swarm.x[worst]))
 
@@ -263,4 +263,4 @@ def genetic(swarm: Swarm) -> None:
         children = np.where((swarm.scalars() < 0.9) & (swarm.vectors() < 0.5), second, first)
         swarm.move(np.where(swarm.vectors() < 1 / swarm.dimensions, swarm.vectors(), children))
         best_f = np.minimum(swarm.best_value, swarm.f.min(keepdims=True))
-        swarm.place(swarm.f.argmax(keepdims=True), swarm.best[None], best_f)
+        swarm.place(swarm.f.argmax(axis=0, keepdims=True), swarm.best[None], best_f)

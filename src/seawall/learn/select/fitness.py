@@ -1,4 +1,4 @@
-"""How good a subset of columns is: what a nearest-neighbour vote makes of it, and its size. Lower is better."""
+"""How fit a subset of columns is, by a nearest-neighbour vote on it and its size. Lower is better."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

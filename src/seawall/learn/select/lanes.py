@@ -4,7 +4,7 @@ Numba vectorises a loop only through memory, which costs more than the arithmeti
 block of rows. These few operations keep the sums in registers. LLVM fits them to whatever the processor has.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 64
+WIDTH = 64  # wide enough that one comparison covers the blocks of a usual sample
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _WORDS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -37,7 +37,8 @@ def _repeat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _WORDS(None))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, vector: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, place: Sequence[Any], vector: Any) -> Any:
+    array, row = place
     data = context.make_array(array_type)(context, builder, array).data
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [row], source_etype=vector)
 
@@ -78,7 +79,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
     """A row of a C-ordered float32 array that is WIDTH wide."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, _FLOATS), align=4, typ=_FLOATS)
+        return builder.load(_address(context, builder, array, values, _FLOATS), align=4, typ=_FLOATS)
 
     return _LANES(array, types.intp), emit
 
@@ -86,7 +87,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2], _FLOATS), align=4)
+        builder.store(values[2], _address(context, builder, array, values[:2], _FLOATS), align=4)
 
     return types.void(array, types.intp, _LANES), emit
 
@@ -101,7 +102,7 @@ def least_key(_: Any, lanes: Any, tags: Any, row: Any, floor: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.shl(builder.zext(builder.bitcast(values[0], _WORDS), _KEYS), _KEYS([32] * WIDTH))
-        low = builder.load(_address(context, builder, tags, *values[1:3], _KEYS), align=8, typ=_KEYS)
+        low = builder.load(_address(context, builder, tags, values[1:3], _KEYS), align=8, typ=_KEYS)
         keys = builder.or_(bits, low)
         eligible = builder.icmp_unsigned(">=", keys, _repeat(builder, values[3]))
         keys = builder.select(eligible, keys, _KEYS([-1] * WIDTH))

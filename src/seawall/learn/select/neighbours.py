@@ -4,12 +4,12 @@ Similar rows are packed into blocks once. A block's bounding box bounds the dist
 of the columns, so one packing serves every subset, and most blocks are never opened.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.compiled import kernel
+from seawall.compiled import kernel, loop
 from seawall.learn.select import lanes
 from seawall.learn.select.lanes import WIDTH
 
@@ -19,19 +19,18 @@ CATEGORY_SPACING = 2
 Table = NDArray[np.float32]
 Indices = NDArray[np.intp]
 Keys = NDArray[np.uint64]
+Subset = tuple[Indices, Indices]  # the numeric columns and the categorical ones
 
 # A key is a squared distance above a row number, so equally near rows are taken in the table's order.
 _NO_KEY = np.uint64(2**64 - 1)
 _ROW_BITS = np.uint64(2**32 - 1)
 _ONE = np.uint64(1)
-# Two different categories are as far apart as their one-hot codes would be.
-_CATEGORY_GAP = np.float32(np.sqrt(2))
-_BLOCKS_NEAREST_FIRST = 12
+_HALF_KEY = np.uint64(32)
 _QUERIES_PER_TILE = 64
 
 
 class Reference(NamedTuple):
-    """The rows that vote. Every array of lanes has WIDTH columns and is padded with lanes that have no key."""
+    """The rows that vote. Arrays of lanes have WIDTH columns, padded with lanes that have no key."""
 
     values: Table  # [block * columns + column, lane]
     rows: Keys  # [block, lane]
@@ -44,7 +43,7 @@ class Reference(NamedTuple):
 
 
 def pack(table: Table, labels: Indices, categorical: NDArray[np.bool_]) -> Reference:
-    """Categorical columns hold codes that are at least 2 apart."""
+    """Categorical columns hold codes that are CATEGORY_SPACING apart."""
     order = similar_together(table, categorical)
     starts = np.arange(0, len(table), WIDTH)
     ordered, rows = table[order], order.astype(np.uint64)
@@ -76,10 +75,10 @@ def similar_together(table: Table, categorical: NDArray[np.bool_]) -> Indices:
     return np.concatenate(done)
 
 
-def _in_lanes(table, padding):
+def _in_lanes(table: NDArray[Any], padding: Any) -> NDArray[Any]:
     padded = np.pad(table, [(0, -len(table) % WIDTH), (0, 0)], constant_values=padding)
     turned = padded.reshape(-1, WIDTH, table.shape[1]).transpose(0, 2, 1).reshape(-1, WIDTH)
-    # Starting on a cache line halves the cost of every load.
+    # A load that straddles two cache lines costs double.
     room = np.empty(turned.size + 64, table.dtype)
     start = -room.ctypes.data % 64 // room.itemsize
     aligned = room[start : start + turned.size].reshape(turned.shape)
@@ -87,96 +86,121 @@ def _in_lanes(table, padding):
     return aligned
 
 
+class _Tile(NamedTuple):
+    """Queries that are searched together, with a row of each array to a query."""
+
+    points: Table
+    nearest: Keys  # in rising order
+    bounds: NDArray[np.uint32]  # the bits of the distance to each block's box
+    home: Indices  # the block opened first
+    waiting: Indices  # scratch
+
+
 @kernel
 def vote(reference: Reference, queries: Table, masks: NDArray[np.bool_]) -> Indices:
     """For each mask and query, the commonest label among the nearest rows. A tie goes to the lowest label."""
-    values, rows, lows, highs, first_rows, block_of, labels, categorical = reference
-    width, groups = queries.shape[1], len(first_rows)
     votes = np.empty((len(masks), len(queries)), np.intp)
     nearest = np.empty((_QUERIES_PER_TILE, NEIGHBOURS), np.uint64)
-    bounds = np.empty((_QUERIES_PER_TILE * groups, WIDTH), np.float32)
-    bound_bits = bounds.view(np.uint32).reshape(_QUERIES_PER_TILE, -1)
-    floors = np.empty(_QUERIES_PER_TILE, np.uint64)
-    unfinished = np.empty(_QUERIES_PER_TILE, np.intp)
+    bounds = np.empty((_QUERIES_PER_TILE, reference.first_rows.size), np.uint32)
+    home, waiting = np.empty(_QUERIES_PER_TILE, np.intp), np.empty(_QUERIES_PER_TILE, np.intp)
     for mask in range(len(masks)):
-        numbers = np.flatnonzero(masks[mask] & ~categorical)
-        categories = np.flatnonzero(masks[mask] & categorical)
-
-        def bound(query, group):
-            total = lanes.filled(0)
-            for column in numbers:
-                at, x = group * width + column, lanes.filled(queries[query, column])
-                closest = lanes.smaller(lanes.larger(lanes.load(lows, at), x), lanes.load(highs, at))
-                total = lanes.add_square(total, lanes.subtract(x, closest))
-            for column in categories:
-                at, x = group * width + column, lanes.filled(queries[query, column])
-                closest = lanes.smaller(lanes.larger(lanes.load(lows, at), x), lanes.load(highs, at))
-                square = lanes.add_square(lanes.filled(0), lanes.subtract(x, closest))
-                total = lanes.add(total, lanes.smaller(square, lanes.filled(2)))
-            return total
-
-        def open_block(query, slot, block):
-            total = lanes.filled(0)
-            for column in numbers:
-                x = lanes.filled(queries[query, column])
-                total = lanes.add_square(total, lanes.subtract(x, lanes.load(values, block * width + column)))
-            for column in categories:
-                x = lanes.filled(queries[query, column])
-                square = lanes.add_square(
-                    lanes.filled(0), lanes.subtract(x, lanes.load(values, block * width + column))
-                )
-                total = lanes.add(total, lanes.smaller(square, lanes.filled(2)))
-            key = lanes.least_key(total, rows, block, 0)
-            while key < nearest[slot, NEIGHBOURS - 1]:
-                carried = key
-                for place in range(NEIGHBOURS):
-                    held = nearest[slot, place]
-                    nearest[slot, place], carried = min(held, carried), max(held, carried)
-                key = lanes.least_key(total, rows, block, key + _ONE)
-
+        categorical = reference.categorical
+        subset = np.flatnonzero(masks[mask] & ~categorical), np.flatnonzero(masks[mask] & categorical)
         for start in range(0, len(queries), _QUERIES_PER_TILE):
-            count = min(_QUERIES_PER_TILE, len(queries) - start)
+            tile = _Tile(queries[start : start + _QUERIES_PER_TILE], nearest, bounds, home, waiting)
             nearest[:] = _NO_KEY
-            waiting = 0
-            for slot in range(count):
-                for group in range(groups):
-                    lanes.store(bounds, slot * groups + group, bound(start + slot, group))
-                floor = np.uint64(0)
-                for _ in range(_BLOCKS_NEAREST_FIRST):
-                    key = _NO_KEY
-                    for group in range(groups):
-                        key = min(
-                            key,
-                            lanes.least_key(
-                                lanes.load(bounds, slot * groups + group), first_rows, group, floor
-                            ),
-                        )
-                    if key >= nearest[slot, NEIGHBOURS - 1]:
-                        break
-                    open_block(start + slot, slot, block_of[key & _ROW_BITS])
-                    floor = key + _ONE
-                else:
-                    floors[slot] = floor
-                    unfinished[waiting] = slot
-                    waiting += 1
-            for block in range(len(rows)):
-                for index in range(waiting):
-                    slot = unfinished[index]
-                    key = (
-                        np.uint64(bound_bits[slot, block]) << np.uint64(32)
-                        | first_rows[block // WIDTH, block % WIDTH]
-                    )
-                    if floors[slot] <= key < nearest[slot, NEIGHBOURS - 1]:
-                        open_block(start + slot, slot, block)
-            voters = min(NEIGHBOURS, len(labels))
-            for slot in range(count):
-                winner, most = 0, 0
-                for one in range(voters):
-                    label = labels[nearest[slot, one] & _ROW_BITS]
-                    agreeing = 0
-                    for other in range(voters):
-                        agreeing += labels[nearest[slot, other] & _ROW_BITS] == label
-                    if agreeing > most or (agreeing == most and label < winner):
-                        winner, most = label, agreeing
-                votes[mask, start + slot] = winner
+            _open_home_blocks(reference, subset, tile)
+            _open_other_blocks(reference, subset, tile)
+            _count_votes(reference.labels, nearest, votes[mask, start : start + _QUERIES_PER_TILE])
     return votes
+
+
+@loop
+def _open_home_blocks(reference: Reference, subset: Subset, tile: _Tile) -> None:
+    """Bound every block, and open each query's most promising one, which rules out most of the others."""
+    groups, width = len(reference.first_rows), len(reference.categorical)
+    for query, point in enumerate(tile.points):
+        key = _NO_KEY
+        for group in range(groups):
+            to_boxes, _ = _distances(reference.lows, reference.highs, group * width, subset, point, point)
+            lanes.store(tile.bounds, query * groups + group, to_boxes)
+            key = min(key, lanes.least_key(to_boxes, reference.first_rows, group, 0))
+        tile.home[query] = reference.block_of[key & _ROW_BITS]
+    for query, point in enumerate(tile.points):
+        to_rows, _ = _distances(reference.values, None, tile.home[query] * width, subset, point, point)
+        _keep_nearest(to_rows, reference.rows, tile.home[query], tile.nearest[query])
+
+
+@loop
+def _open_other_blocks(reference: Reference, subset: Subset, tile: _Tile) -> None:
+    """Block by block, so that a table too wide for the cache is read once for the whole tile."""
+    points, nearest, bounds, home, waiting = tile
+    for block in range(len(reference.rows)):
+        at, first_row = block * points.shape[1], reference.first_rows[block // WIDTH, block % WIDTH]
+        count = 0
+        for query in range(len(points)):
+            best_case = np.uint64(bounds[query, block]) << _HALF_KEY | first_row
+            waiting[count] = query
+            count += (best_case < nearest[query, NEIGHBOURS - 1]) & (home[query] != block)
+        for pair in range(0, count, 2):
+            one, other = waiting[pair], waiting[min(pair + 1, count - 1)]
+            to_one, to_other = _distances(reference.values, None, at, subset, points[one], points[other])
+            _keep_nearest(to_one, reference.rows, block, nearest[one])
+            if other != one:
+                _keep_nearest(to_other, reference.rows, block, nearest[other])
+
+
+@loop
+def _distances(lows: Table, highs: Table | None, at: int, subset: Subset, one: Table, other: Table) -> Any:
+    """Squared distances from two points to WIDTH boxes, or without `highs` to WIDTH rows.
+
+    Two points share each load, and keep the processor busy while the other's sum is on its way.
+    Boxes and rows go through the same sums, so rounding never puts a box further than a row inside it.
+    """
+    numbers, categories = subset
+    to_one = to_other = lanes.filled(0)
+    for column in numbers:
+        to_one = lanes.add_square(to_one, _gap(lows, highs, at + column, one[column]))
+        to_other = lanes.add_square(to_other, _gap(lows, highs, at + column, other[column]))
+    for column in categories:
+        to_one = lanes.add(to_one, _mismatch(_gap(lows, highs, at + column, one[column])))
+        to_other = lanes.add(to_other, _mismatch(_gap(lows, highs, at + column, other[column])))
+    return to_one, to_other
+
+
+@loop
+def _gap(lows: Table, highs: Table | None, at: int, value: float) -> Any:
+    point, closest = lanes.filled(value), lanes.load(lows, at)
+    if highs is not None:
+        closest = lanes.smaller(lanes.larger(closest, point), lanes.load(highs, at))
+    return lanes.subtract(point, closest)
+
+
+@loop
+def _mismatch(gap: Any) -> Any:
+    """Different categories are as far apart as their one-hot codes would be."""
+    return lanes.smaller(lanes.add_square(lanes.filled(0), gap), lanes.filled(2))
+
+
+@loop
+def _keep_nearest(distances: Any, rows: Keys, block: int, nearest: Keys) -> None:
+    key = lanes.least_key(distances, rows, block, 0)
+    while key < nearest[NEIGHBOURS - 1]:
+        carried = key
+        for place in range(NEIGHBOURS):
+            nearest[place], carried = min(nearest[place], carried), max(nearest[place], carried)
+        key = lanes.least_key(distances, rows, block, key + _ONE)
+
+
+@loop
+def _count_votes(labels: Indices, nearest: Keys, votes: Indices) -> None:
+    voters = min(NEIGHBOURS, len(labels))
+    for query in range(len(votes)):
+        winner, most = 0, 0
+        for one in range(voters):
+            label, agreeing = labels[nearest[query, one] & _ROW_BITS], 0
+            for other in range(voters):
+                agreeing += labels[nearest[query, other] & _ROW_BITS] == label
+            if agreeing > most or (agreeing == most and label < winner):
+                winner, most = label, agreeing
+        votes[query] = winner

@@ -60,6 +60,9 @@ class LabelledTable:
         labels = attack.to_numpy().astype(np.intp)[self.labels]
         return replace(self, labels=labels, classes=pl.Series(self.classes.name, [0, 1]))
 
+    def take(self, rows: Indices) -> Self:
+        return replace(self, frame=self.frame[rows], labels=self.labels[rows])
+
     def is_text(self, column: int) -> bool:
         return not _is_numeric(self.frame.to_series(column))
 

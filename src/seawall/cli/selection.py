@@ -1,0 +1,88 @@
+"""`select`."""
+
+import json
+from typing import Annotated, Literal
+
+from typer import BadParameter, Option
+
+from seawall.cli.learning import Data, Label, Normal
+
+
+def select(
+    data: Data,
+    optimizers: Annotated[
+        list[str] | None,
+        Option(
+            "--optimizer",
+            metavar="NAME",
+            help="gwo (the default), pso, kh, woa, rime, gscso, obl-rso, ga and more. Repeat it to compare.",
+        ),
+    ] = None,
+    features: Annotated[
+        int | None, Option(min=1, metavar="K", help="Choose exactly this many of the table's columns.")
+    ] = None,
+    fitness: Annotated[
+        Literal["error", "rates"],
+        Option(help="Minimise the error, or weigh false alarms and missed attacks alike."),
+    ] = "error",
+    evaluations: Annotated[
+        int, Option(min=1, metavar="N", help="How many subsets each optimiser scores.")
+    ] = 1020,
+    population: Annotated[int, Option(min=2, max=1000, metavar="N", help="Agents in a swarm.")] = 20,
+    multiclass: Annotated[
+        bool, Option("--multiclass", help="Tell each label apart, not only attack or not.")
+    ] = False,
+    families: Annotated[
+        bool, Option("--families", help="Tell a benchmark's families of attack apart.")
+    ] = False,
+    label: Label = None,
+    normal: Normal = None,
+    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Consider a column that would be left out.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Find the columns that best tell attacks apart, beside random search at the same budget.
+
+    \b
+    seawall select KDDTrain+.txt
+    seawall select flows.csv --label verdict --features 5 --optimizer gwo --optimizer rime
+    """
+    from seawall.learn.optimize import OPTIMIZERS
+
+    names = [name.lower() for name in optimizers or ["gwo"]]
+    if unknown := [name for name in names if name not in OPTIMIZERS]:
+        raise BadParameter(f"{unknown[0]!r} is not one of {', '.join(OPTIMIZERS)}", param_hint="--optimizer")
+    if fitness == "rates" and (multiclass or families):
+        raise BadParameter(
+            "rates scores attack against normal, so it takes no --multiclass or --families",
+            param_hint="--fitness",
+        )
+
+    from seawall.learn import load_dataset
+    from seawall.learn.select.contest import hold_contest
+    from seawall.outputs.scores import tell_inputs
+    from seawall.outputs.selection import describe_contest
+
+    dataset = load_dataset(
+        data,
+        label=label,
+        multiclass=multiclass,
+        families=families,
+        normal=normal or (),
+        drop=drop or (),
+        keep=keep or (),
+    )
+    tell_inputs(dataset.inputs, dataset.dropped)
+    result = hold_contest(
+        dataset,
+        names,
+        n_features=features,
+        objective=fitness,
+        population=population,
+        evaluations=evaluations,
+        seed=seed,
+    )
+    print(json.dumps(result.model_dump()) if as_json else describe_contest(result))
