@@ -149,7 +149,7 @@ def rime(swarm: Swarm) -> None:
 
 def normalised_costs(swarm: Swarm) -> Floats:
     costs = swarm.costs()
-    return costs / (lengths(costs.T) + TINY)
+    return np.asarray(costs / (np.hypot.reduce(costs) + TINY))
 
 
 def pufferfish(swarm: Swarm) -> None:

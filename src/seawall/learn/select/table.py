@@ -67,17 +67,16 @@ class LabelledTable:
         return not _is_numeric(self.frame.to_series(column))
 
     def cells(self, column: int, rows: Indices | None = None) -> NDArray[np.float64]:
-        """Numbers scaled to [0, 1] with the median in their gaps, or for text a number for each category."""
+        """Numbers scaled to a range of 1 with the median in their gaps, or a code for each category of text."""
         series = self.frame.to_series(column)
         if self.is_text(column):
             text = as_text(series if rows is None else series[rows])
             return text.rank("dense").fill_null(0).cast(pl.Float64).to_numpy()
         numbers: Any = _numbers(series)
-        low, high = numbers.min() or 0.0, numbers.max() or 0.0
+        span = (numbers.max() or 0.0) - (numbers.min() or 0.0)
         numbers = numbers if rows is None else numbers[rows]
-        if numbers.has_nulls():
-            numbers = numbers.fill_null(numbers.median()).fill_null(low)
-        return np.asarray((numbers.to_numpy() - low) / (high - low or 1.0))
+        # From the median and not the minimum, or one wild value would round the rest together.
+        return np.asarray((numbers - (numbers.median() or 0.0)).fill_null(0).to_numpy() / (span or 1.0))
 
     def require_variation(self, varies: NDArray[np.bool_]) -> None:
         if not varies.any():
