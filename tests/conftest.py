@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,12 @@ def data():
     if not folder or not Path(folder).is_dir():
         missing("set SEAWALL_DATA to the folder of real test files")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of an outside program that gives an independent answer."""
+    return lambda name: shutil.which(name) or missing(f"{name} is not installed")
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def loop(function: Function) -> Function:
+    """A kernel that allocates nothing, so it can skip the reference counts that dominate per-packet calls."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+
+
 @cache
 def _explain_wait() -> None:
     tell("compiling for this machine; this happens once and takes under a minute")

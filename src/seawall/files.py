@@ -73,7 +73,9 @@ def open_input(path: str | Path) -> Iterator[Stream]:
     """Open a file, or standard input for `-`. Errors give the cause and leave the name to the caller."""
     with ExitStack() as stack:
         try:
-            raw: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+            raw: Any = (
+                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+            )
             magic = raw.peek(6)
         except OSError as error:
             raise SeawallError((error.strerror or str(error)).lower()) from error

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seawall.cli import learning, selection
+from seawall.cli import learning, selection, simulation, traffic
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -15,6 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(simulation.demo)
+app.command()(traffic.scan)
+app.command()(traffic.flows)
+app.command()(simulation.simulate)
 app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(learning.evaluate)

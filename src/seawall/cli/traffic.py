@@ -1,0 +1,153 @@
+"""The commands that read traffic: `scan` and `flows`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from seawall.console import tell
+
+FAILED_ON_SEVERITY = 3
+
+
+class Severity(StrEnum):
+    low = "low"
+    medium = "medium"
+    high = "high"
+    critical = "critical"
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+Paths = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs, or - for standard input.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Leave out records that end before this time.")
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Leave out records that start at or after this time.")
+]
+Format = Annotated[
+    str | None, typer.Option("--format", metavar="NAME", help="Read as this format, whatever the content.")
+]
+LogFormat = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The fields of a log that has no header.")
+]
+Timezone = Annotated[str, typer.Option(metavar="ZONE", help="The zone of times that name none.")]
+Dates = Annotated[DateOrder | None, typer.Option(help="Whether 03/04/2026 puts the day or the month first.")]
+
+
+def scan(
+    paths: Paths,
+    as_json: Json = False,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Run a trained model as one more detector.")
+    ] = None,
+    protect: Annotated[
+        list[str] | None, typer.Option(metavar="CIDR", help="Your own addresses; may be repeated.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    fail_on: Annotated[
+        Severity | None, typer.Option(help="Exit with status 3 if an incident is this severe or worse.")
+    ] = None,
+    format_name: Format = None,
+    log_format: LogFormat = None,
+    timezone: Timezone = "UTC",
+    date_order: Dates = None,
+) -> None:
+    """Find the attacks in captures and flow logs.
+
+    \b
+    seawall scan capture.pcap
+    seawall scan logs/ --protect 203.0.113.0/24 --json
+    tcpdump -c 100000 -w - | seawall scan -
+    """
+    from seawall import scanning
+    from seawall.outputs import terminal
+    from seawall.sources import problems
+
+    options = _options(since, until, format_name, log_format, timezone, date_order)
+    result = scanning.scan(paths, model=model, protect=protect or (), **options)
+    for problem in problems(result.inputs):
+        tell(problem)
+    if as_json:
+        print(result.model_dump_json(indent=1, ensure_ascii=True))
+    else:
+        terminal.show_result(result)
+    worse = list(Severity)[list(Severity).index(fail_on) :] if fail_on else []
+    if any(incident.severity in worse for incident in result.incidents):
+        raise typer.Exit(FAILED_ON_SEVERITY)
+
+
+def flows(
+    paths: Paths,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file, or - for CSV."),
+    ] = None,
+    as_json: Json = False,
+    host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CIDR", help="Keep only flows to or from here; may be repeated."),
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    format_name: Format = None,
+    log_format: LogFormat = None,
+    timezone: Timezone = "UTC",
+    date_order: Dates = None,
+) -> None:
+    """Write the flow records of captures and logs, and say what was read.
+
+    \b
+    seawall flows capture.pcap -o flows.parquet
+    seawall flows logs/ --host 10.0.1.10 -o flows.csv
+    """
+    from seawall.outputs import records, terminal
+    from seawall.sources import Options, Reading, problems
+
+    if (
+        output
+        and output.suffix.lower() not in records.SUFFIXES
+        and str(output) not in records.STANDARD_OUTPUT
+    ):
+        raise typer.BadParameter("the name must end in .parquet or .csv", param_hint="--output")
+    piped = str(output) in records.STANDARD_OUTPUT
+    if piped and as_json:
+        raise typer.BadParameter(
+            "standard output cannot take both the records and --json", param_hint="--output"
+        )
+    options = _options(since, until, format_name, log_format, timezone, date_order)
+    reading = Reading(paths, Options(**options))
+    written = records.write(reading, output, hosts=host or ())
+    for problem in problems(reading.inputs):
+        tell(problem)
+    if as_json:
+        print(records.account_json(reading))
+    elif not piped:
+        terminal.show_flows(reading.inputs, reading.totals, written, output)
+
+
+def _options(
+    since: str | None,
+    until: str | None,
+    name: str | None,
+    log_format: str | None,
+    zone: str,
+    order: DateOrder | None,
+) -> dict[str, Any]:
+    return {
+        "since": since,
+        "until": until,
+        "format": name,
+        "log_format": log_format,
+        "timezone": zone,
+        "date_order": order and order.value,
+    }

@@ -1,0 +1,109 @@
+"""Which rows could be part of a flood, and of what kind."""
+
+import polars as pl
+
+from seawall import addresses
+from seawall.detect.ports import COLLECTORS, REFLECTORS
+from seawall.detect.rules import PACKETS, TO_WEB_SERVER, WEIGHT, in_window, key_of, share_of
+from seawall.detect.summary import ECHO, MINUTES
+from seawall.records import ACK, FIN, PSH, RST, SECOND, SYN, UDP
+
+KIND, VISIBLE = pl.col("kind"), pl.col("replies_visible")
+_FLAGS, _DATA, _PAYLOAD = pl.col("flags"), pl.col("data_packets"), pl.col("payload")
+
+
+def suspects(rows: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([_unwanted(rows), _eager(rows)], how="diagonal")
+
+
+def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
+    found = rows.filter((pl.col("half_open") > 0) | ~pl.col("answered") | pl.col("icmp"))
+    found = found.filter(~addresses.within(pl.col("dst"), addresses.GROUPS))
+    found = pl.concat([found, _seen_by_their_answers(found)])
+    # No rule fires on fewer, and this spares the work below for nearly every host.
+    found = found.filter(in_window(PACKETS.sum(), "dst") >= 10)
+    found = _unprovoked(_without_scans(found), rows).with_columns(kind=_kind()).drop_nulls("kind")
+    stray = found.filter(KIND == "tcp_flood")
+    stray = stray.filter(share_of(stray, rows.filter("tcp"), ["dst"], pl.col("records") * WEIGHT) >= 0.5)
+    # With replies out of sight, a capture that starts amid real connections differs only by its variety.
+    alike = in_window(PACKETS.sum(), "dst", pl.col("payload") > 0) >= 0.9 * in_window(PACKETS.sum(), "dst")
+    found = pl.concat([found.filter(KIND != "tcp_flood"), stray.filter(VISIBLE | alike)])
+    part = pl.when(KIND == "syn_flood").then(pl.col("half_open") / pl.col("packets")).otherwise(1)
+    return found.with_columns(
+        (pl.col("packets", "bytes") * part).round().cast(pl.Int64),
+        focused=in_window(PACKETS.sum(), "dst", "kind", "port") >= 10,
+    )
+
+
+def _seen_by_their_answers(found: pl.DataFrame) -> pl.DataFrame:
+    """In a capture of what a victim sends, each bare SYN-ACK stands for the SYN that it answers."""
+    answers = found.filter("turned", "tcp", _FLAGS & (SYN | ACK | PSH | FIN) == SYN | ACK, ~VISIBLE)
+    return answers.filter(in_window(pl.col("src").n_unique(), "dst") < 5).with_columns(
+        src="dst", dst="src", src_own="dst_own", dst_own="src_own", port="src_port", src_port="port",
+        half_open="packets", ports=pl.lit(1, pl.Int64), reply_packets="packets", reply_flags="flags",
+        turned=False,
+    )  # fmt: skip
+
+
+def _without_scans(found: pl.DataFrame) -> pl.DataFrame:
+    """A scan sends a few small packets to each of many ports, from few sources."""
+    pair = ("src", "dst", "protocol")
+    ports = in_window((pl.col("ports") * WEIGHT).sum(), *pair)
+    packets, octets = in_window(PACKETS.sum(), *pair), in_window((pl.col("bytes") * WEIGHT).sum(), *pair)
+    seconds = (in_window(pl.max("last"), *pair) - in_window(pl.min("first"), *pair)).clip(
+        SECOND // 10
+    ) / SECOND
+    # Scanners retry slowly. Ports hit again at thousands of packets a second are being flooded.
+    repeats = pl.when(packets / seconds >= 5000).then(1.3).otherwise(5)
+    fanned = (in_window(pl.len(), *pair) >= 8) | (in_window(pl.max("ports"), *pair) >= 8)
+    marked = found.with_columns(scan=fanned & (packets <= repeats * ports) & (octets <= 200 * packets))
+    scanners = in_window(pl.col("src").filter("scan").n_unique(), "dst")
+    return marked.filter(~pl.col("scan") | (scanners >= 10)).drop("scan")
+
+
+def _unprovoked(found: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Resets and ICMP errors are no flood while their receiver sends enough to have caused them."""
+    error = pl.col("icmp") & (pl.col("port") != ECHO) | pl.col("tcp") & (_FLAGS & ~ACK == RST)
+    errors = found.filter(error).with_columns(host=key_of(("window", "lane", "dst")))
+    if errors.is_empty():
+        return found
+    sent = rows.filter(~error, ~pl.col("established")).select(
+        host=key_of(("window", "lane", "src")), sent=PACKETS
+    )
+    errors = errors.join(sent.group_by("host").sum(), on="host", how="left")
+    unprovoked = errors.filter(PACKETS.sum().over("host") > 2 * pl.col("sent").fill_null(0))
+    return pl.concat([found.filter(~error), unprovoked.drop("host", "sent")])
+
+
+def _kind() -> pl.Expr:
+    udp, source_port = pl.col("protocol") == UDP, pl.col("src_port")
+    group = ("dst", "protocol", "src_port")
+    mean_size = in_window(pl.sum("bytes") / pl.sum("packets"), *group)
+    senders = in_window(pl.col("src").n_unique(), *group)
+    shared = (source_port > 0) & (senders >= 5)
+    known = source_port.is_in(list(REFLECTORS)) & (mean_size >= 300)
+    # With requests out of sight, only size or number tells reflected answers from those that were asked for.
+    reflected_udp = udp & (known | shared & ((mean_size >= 200) | (senders >= 200) | VISIBLE))
+    reflected_tcp = pl.col("turned") & shared & pl.col("bare") & (_FLAGS & (PSH | FIN) == 0)
+    reflected_tcp &= ~pl.col("flags_seen") | (_FLAGS & (SYN | RST) > 0)
+    return (
+        pl.when("icmp").then(pl.lit("icmp_flood"))
+        .when(pl.col("half_open") > 0).then(pl.lit("syn_flood"))
+        .when(udp & pl.col("port").is_in(COLLECTORS)).then(None)
+        .when(reflected_udp | pl.col("tcp") & reflected_tcp).then(pl.lit("amplification"))
+        .when(udp).then(pl.lit("udp_flood"))
+        .when("tcp", ~pl.col("handshake_seen")).then(pl.lit("tcp_flood"))
+    )  # fmt: skip
+
+
+def _eager(rows: pl.DataFrame) -> pl.DataFrame:
+    """Clients that keep asking faster than a person can."""
+    header = (pl.col("bytes") - _PAYLOAD) / pl.col("packets")
+    # Uploads fill their packets, downloads are mostly acknowledged, and people's requests vary in length.
+    asking = (_DATA >= 3) & (0.1 * pl.col("packets") <= _DATA) & (_PAYLOAD <= 1000 * _DATA)
+    asking &= (0.6 * (pl.col("max_size") - header)).clip(16) * _DATA <= _PAYLOAD
+    # Inside a network, a proxy opens a connection for each request that it passes on.
+    proxy = pl.col("src_own") & pl.col("dst_own") & (pl.col("lane") == MINUTES)
+    connecting = (pl.col("flows") >= 2 * pl.col("width") / SECOND) & ~proxy
+    marked = rows.filter(TO_WEB_SERVER, _PAYLOAD > 0).with_columns(asking=asking, connecting=connecting)
+    return marked.filter(pl.col("asking") | pl.col("connecting")).with_columns(kind=pl.lit("http_flood"))

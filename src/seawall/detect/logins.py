@@ -1,0 +1,104 @@
+"""Password guessing: many short connections to a login service, all answered alike."""
+
+import polars as pl
+
+from seawall.detect.cases import Facts, Story
+from seawall.detect.rules import Family, Limit, Rule
+from seawall.detect.summary import MINUTES, ROLLED
+from seawall.records import MINUTE, SSH
+from seawall.words import count, size, some, span
+
+# Port: its name, the least payload that a client sends to try a password, and the most bytes that come back on
+# a connection that never gets in. Pollers and health checks on other ports look just like guessing, so a port
+# must be listed here, or be seen to speak SSH.
+SERVICES = {
+    21: ("FTP", 12, 3000),
+    22: ("SSH", 300, 9000),
+    23: ("Telnet", 12, 6000),
+    110: ("POP3", 12, 1500),
+    143: ("IMAP", 12, 1500),
+    445: ("SMB", 300, 2500),
+    1433: ("SQL Server", 100, 3000),
+    2222: ("SSH", 300, 9000),
+    2323: ("Telnet", 12, 6000),
+    3306: ("MySQL", 40, 700),
+    3389: ("RDP", 300, 6000),
+    5432: ("PostgreSQL", 40, 700),
+    5900: ("VNC", 20, 700),
+}
+_MOST_SENT = 12_000
+_FLOWS = pl.col("flows")
+
+
+def _select(rows: pl.DataFrame) -> pl.DataFrame:
+    turned = pl.col("turned")
+    served_on = pl.when(pl.col("service") == SSH).then(22).when(turned).then("src_port").otherwise("port")
+    rows = rows.with_columns(login=served_on).filter("tcp", pl.col("login").is_in(list(SERVICES)))
+    rows = rows.filter(pl.col("payload") + pl.col("reply_payload") > 0)
+    # Where only the server's side was captured, its replies stand for the attempts.
+    answers = rows.filter(turned, ~pl.col("replies_visible")).with_columns(
+        src="dst", dst="src", src_own="dst_own", dst_own="src_own", port="src_port",
+        reply_bytes="bytes", reply_packets="packets",
+    )  # fmt: skip
+    return pl.concat([rows.filter(~turned), answers])
+
+
+def _per_connection(position: int) -> pl.Expr:
+    return _FLOWS * pl.col("login").replace_strict(
+        {port: entry[position] for port, entry in SERVICES.items()}
+    )
+
+
+_TOTAL, _REPLIES, _SQUARES = pl.col("total"), pl.col("replies"), pl.col("squares")
+_OWN_SSH = pl.col("src_own") & pl.col("login").is_in([22, 2222])
+_RULE = Rule(
+    kind="brute_force",
+    keys=["src", "dst", "port"],
+    total=Limit(_FLOWS, 20, "short login connections from one source"),
+    sums={
+        "sent": pl.col("payload"),
+        "least_sent": _per_connection(1),
+        "replies": pl.col("reply_bytes"),
+        "most_replies": _per_connection(2),
+        "squares": pl.col("reply_squares").clip(0, 2**40),
+        "held": pl.col("held"),
+        # A server pauses before it refuses a password. Your own scripts log in with keys, and leave sooner.
+        "least_held": 800 * _FLOWS * _OWN_SSH,
+    },
+    also=pl.col("sent").is_between(pl.col("least_sent"), _MOST_SENT * _TOTAL)
+    & ((pl.col("held") >= pl.col("least_held")) | (_TOTAL >= 500))
+    # No reply stands far above the rest. Some may fall short, as a busy server hangs up on some attempts.
+    & (pl.col("most_replies") * _REPLIES >= _SQUARES * _TOTAL)
+    & (_SQUARES * _TOTAL <= 2.5 * _REPLIES**2),
+)
+
+
+def _tell(facts: Facts) -> Story:
+    totals = facts.totals
+    names = some(list(dict.fromkeys(SERVICES[login][0] for login in facts.leading("login"))))
+    evidence = [
+        f"{facts.senders} made {count(totals['flows'], f'short {names} connection')} to {facts.target}"
+        f" on port {some(facts.leading('port'))} in {span(facts.seconds)}"
+    ]
+    if totals["reply_bytes"]:
+        evidence.append(
+            f"each got about {size(totals['reply_bytes'] / totals['flows'])} back, as a refused login does"
+        )
+    return Story(
+        "brute_force",
+        "medium",
+        evidence,
+        ["the service answered; only its own log can show whether a guess worked"],
+    )
+
+
+LOGINS = Family(
+    name="login",
+    lanes=(MINUTES, ROLLED),
+    select=_select,
+    rules=[_RULE],
+    horizon=15 * MINUTE,
+    subject="dst",
+    quiet=60 * MINUTE,
+    tell=_tell,
+)

@@ -1,0 +1,57 @@
+"""Slow HTTP: requests that never end, sent to use up a web server's connections."""
+
+import polars as pl
+
+from seawall.detect.cases import Facts, Story
+from seawall.detect.rules import TO_WEB_SERVER, WEIGHT, Family, Limit, Rule, among, key_of
+from seawall.detect.summary import MINUTES, ROLLED
+from seawall.records import MINUTE
+from seawall.words import count, number, some, span
+
+_DATA, _FLOWS, _PAYLOAD = pl.col("data_packets"), pl.col("flows"), pl.col("payload")
+_HELD = pl.col("held") / 1000
+
+
+def _select(rows: pl.DataFrame) -> pl.DataFrame:
+    """Connections kept open by a trickle of small packets that the server has nothing to say to."""
+    trickle = (_HELD >= 5 * _FLOWS) & (_PAYLOAD <= 50 * _HELD) & (3 * pl.col("packets") <= _PAYLOAD)
+    small = pl.col("bytes") <= (150 + pl.col("longer")) * pl.col("packets")
+    silent = (pl.col("reply_packets") > 0) & (pl.col("reply_payload") <= pl.col("reply_packets"))
+    # A server that times requests out does answer, once. Then it takes more connections than a browser opens.
+    terse = (
+        pl.when(_DATA > 0)
+        .then(2 * pl.col("reply_data_packets") <= _DATA)
+        .otherwise(4 * pl.col("reply_payload") <= _PAYLOAD)
+    )
+    return rows.filter(TO_WEB_SERVER, _PAYLOAD > 0, trickle, small, silent | terse & (_HELD >= 20 * 30))
+
+
+def _tell(facts: Facts) -> Story:
+    open_at_once = facts.sample.select((_HELD * WEIGHT).sum()).item() / max(facts.seconds, 1)
+    evidence = [
+        f"{facts.senders} held about {count(open_at_once, 'connection')} open to {facts.target}"
+        f" on port {some(facts.leading('port'))} for {span(facts.seconds)}",
+        f"each sent only {number(facts.sample.select(_PAYLOAD.sum() / _HELD.sum()).item())} bytes a second and never finished asking",
+    ]
+    return Story("slow_http", "high", evidence)
+
+
+SLOW_REQUESTS = Family(
+    name="slow",
+    lanes=(MINUTES, ROLLED),
+    select=_select,
+    rules=[
+        Rule(
+            kind="slow_http",
+            keys=["dst", "port"],
+            total=Limit((_HELD * WEIGHT).round(), 1000, "connection-seconds of trickle"),
+            rate=50,
+            rate_unit=" connections at once",
+        )
+    ],
+    horizon=5 * MINUTE,
+    subject="dst",
+    quiet=15 * MINUTE,
+    tell=_tell,
+    explains=lambda claimed, rows: rows.filter(~among(key_of(("window", "src", "dst", "port")), claimed)),
+)

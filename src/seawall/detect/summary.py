@@ -1,0 +1,348 @@
+"""Flows to window summaries: a row per conversation and window.
+
+A conversation is a client, a server and the server's port. Rows hold only integer sums, minima, maxima and
+unions of bits, so they merge to the same result in any order and any batch size.
+"""
+
+import secrets
+from collections import namedtuple
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall import addresses
+from seawall.compiled import loop
+from seawall.hashing import mix
+from seawall.records import ACK, DONE, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UNKNOWN
+
+# Lanes: captures by the second, logs by the minute, captures rolled up to minutes, flows that a model judged.
+SECONDS, MINUTES, ROLLED, JUDGED = range(4)
+
+# What one end of a conversation sent.
+SENT = np.dtype(
+    [
+        ("packets", "i8"),
+        ("bytes", "i8"),
+        ("payload", "i8"),
+        ("data_packets", "i8"),
+        ("flows", "i4"),
+        ("records", "i4"),
+        ("max_size", "i4"),
+        ("flags", "i4"),
+    ]
+)
+ROW = np.dtype(
+    [
+        # The time at which the window closes.
+        ("window", "i8"),
+        ("src_high", "u8"),
+        ("src_low", "u8"),
+        ("dst_high", "u8"),
+        ("dst_low", "u8"),
+        # Of the conversation alone, and the same on every run.
+        ("hash", "i8"),
+        ("first", "i8"),
+        ("last", "i8"),
+        ("sent", SENT, (2,)),
+        ("half_open", "i8"),
+        # Milliseconds for which connections were open.
+        ("held", "i8"),
+        # Of each connection's reply bytes, to tell whether replies are alike.
+        ("reply_squares", "i8"),
+        ("sensor", "u4"),
+        ("port", "i4"),
+        ("low_port", "i4"),
+        ("high_port", "i4"),
+        ("flagged", "i4"),
+        ("marks", "u1"),
+        ("protocol", "u1"),
+        ("lane", "u1"),
+        ("service", "i1"),
+    ]
+)
+# Marks: what some record of the row showed.
+ANSWERED, HANDSHAKE_SEEN, FLAGS_SEEN, PAYLOAD_SEEN, BLOCKED, PASSED, FRAGMENTED, TURNED = (
+    1 << n for n in range(8)
+)
+
+ECHO = 8
+"""For ICMP, a row's `port` is the type. Echo requests and replies of both IP versions share this one."""
+
+_NUMBERS = (
+    *("start", "end", "src_port", "dst_port", "protocol", "packets", "bytes", "reply_packets", "reply_bytes"),
+    *(
+        "tcp_flags",
+        "reply_flags",
+        "handshake",
+        "opens",
+        "fragment",
+        "blocked",
+        "icmp_type",
+        "service",
+        "payload",
+    ),
+    *("reply_payload", "data_packets", "reply_data_packets", "max_size", "reply_max_size", "pause"),
+    *("earlier_reply_bytes", "flagged", "sensor"),
+)
+_Flows = namedtuple("_Flows", (*_NUMBERS, "src_high", "src_low", "dst_high", "dst_low"))  # type: ignore[misc]
+# Larger replies count as this large, which keeps the sum of squares within 64 bits.
+LARGEST_REPLY = 2**20
+# Secret, so that traffic cannot be made to collide in the index. No result depends on it.
+_SEED = secrets.randbits(62)
+
+
+def summarise(flows: pl.DataFrame, lane: int) -> NDArray[np.void]:
+    if "sensor" in flows:
+        flows = flows.with_columns((pl.col("sensor").hash() % 2**32).alias("sensor"))
+    known = flows.select(
+        pl.col(name).to_physical().cast(pl.Int64).fill_null(UNKNOWN) for name in _NUMBERS if name in flows
+    )
+    unknown = np.full(len(flows), UNKNOWN)
+    columns = [known[name].to_numpy() if name in known else unknown for name in _NUMBERS]
+    columns += [*addresses.split(flows["src"]), *addresses.split(flows["dst"])]
+    for column in columns:
+        # Numba would compile again for each mix of writable and read-only arrays.
+        column.flags.writeable = False
+    rows = np.empty(len(flows), ROW)
+    _fill(_Flows(*columns), lane, rows)
+    return merge(rows)
+
+
+def merge(rows: NDArray[np.void]) -> NDArray[np.void]:
+    """Add up the rows that one sensor has for a conversation and window. Overwrites `rows`."""
+    return rows[: _merge(rows, _index_for(rows), _SEED)]
+
+
+def count_once(rows: NDArray[np.void]) -> NDArray[np.void]:
+    """Where several sensors logged a conversation, believe one of them for each direction. Overwrites `rows`."""
+    if not len(rows) or (rows["sensor"] == rows["sensor"][0]).all():
+        return rows
+    leaders = np.empty(len(rows), np.int32)
+    if not _find_leaders(rows, _index_for(rows), _SEED, leaders):
+        return rows
+    most, chosen = np.zeros((len(rows), 2), np.int64), np.full((len(rows), 2), -1, np.int32)
+    return rows[: _choose_sensors(rows, leaders, most, chosen, np.empty(1, ROW))]
+
+
+def rolled_up(seconds: NDArray[np.void]) -> NDArray[np.void]:
+    """Rows of seconds as rows of minutes. Overwrites `seconds`."""
+    seconds["window"] += -seconds["window"] % MINUTE
+    seconds["lane"] = ROLLED
+    return merge(seconds)
+
+
+def _index_for(rows: NDArray[np.void]) -> NDArray[np.int32]:
+    return np.zeros(4 << len(rows).bit_length() >> 1, np.int32)
+
+
+@loop
+def _rank(port: int) -> int:
+    """Lower for ports that look more like a service's."""
+    return port if port > 0 else 2**16
+
+
+@loop
+def _is_private(high: int, low: int) -> bool:
+    bits = np.int64(low)
+    return bool(high == 0 and (bits >> 24 == 0xFFFF0A or bits >> 20 == 0xFFFFAC1 or bits >> 16 == 0xFFFFC0A8))
+
+
+@loop
+def _comes_from_server(flows: Any, at: int) -> bool:
+    """The one stateless rule that turns each record towards its service."""
+    protocol, flags, handshake = flows.protocol[at], flows.tcp_flags[at], flows.handshake[at]
+    if protocol == ICMP or protocol == ICMPV6:  # noqa: SIM109
+        if flows.icmp_type[at] != UNKNOWN:
+            return bool(flows.icmp_type[at] == (0 if protocol == ICMP else 129))
+        # Any order will do if both directions agree on it. This one makes a private host the server.
+        src = _is_private(flows.src_high[at], flows.src_low[at]), flows.src_high[at], flows.src_low[at]
+        dst = _is_private(flows.dst_high[at], flows.dst_low[at]), flows.dst_high[at], flows.dst_low[at]
+        return src > dst
+    if protocol == TCP and handshake != UNKNOWN:
+        return False
+    if protocol == TCP and flags != UNKNOWN and flags & SYN and not flags & PSH:
+        return bool(flags & ACK)
+    src_rank, dst_rank = _rank(flows.src_port[at]), _rank(flows.dst_port[at])
+    if handshake != UNKNOWN:
+        # The sensor saw who spoke first, which only a well-known port overrules.
+        return bool(src_rank < 1024 <= flows.dst_port[at])
+    return bool(src_rank < dst_rank < 2**16)
+
+
+@loop
+def _fill(flows: Any, lane: int, rows: Any) -> None:
+    width = SECOND if lane == SECONDS else MINUTE
+    for at in range(len(rows)):
+        row, side = rows[at], int(_comes_from_server(flows, at))
+        row.window, row.lane = (flows.end[at] // width + 1) * width, lane
+        row.first, row.last, row.sensor = flows.start[at], flows.end[at], flows.sensor[at]
+        row.src_high, row.src_low, row.low_port = flows.src_high[at], flows.src_low[at], flows.src_port[at]
+        row.dst_high, row.dst_low, row.port = flows.dst_high[at], flows.dst_low[at], flows.dst_port[at]
+        if side:
+            row.src_high, row.dst_high = row.dst_high, row.src_high
+            row.src_low, row.dst_low = row.dst_low, row.src_low
+            row.low_port, row.port = row.port, row.low_port
+        row.high_port, row.protocol = row.low_port, flows.protocol[at]
+        if row.protocol == ICMP or row.protocol == ICMPV6:
+            kind = flows.icmp_type[at]
+            row.port = ECHO if kind in ((0, 8) if row.protocol == ICMP else (128, 129)) else kind
+        row.hash = mix(
+            mix(mix(mix(row.port << 8 | row.protocol, 1), np.int64(row.src_high)), np.int64(row.src_low))
+            + np.int64(row.dst_high),
+            np.int64(row.dst_low),
+        )
+        _fill_counts(flows, at, row, side)
+
+
+@loop
+def _fill_counts(flows: Any, at: int, row: Any, side: int) -> None:
+    near, far = row.sent[side], row.sent[1 - side]
+    near.packets, far.packets = max(flows.packets[at], 0), max(flows.reply_packets[at], 0)
+    # A record stands for a packet at least, also where its sensor counted none.
+    near.packets += near.packets + far.packets == 0
+    near.bytes, far.bytes = max(flows.bytes[at], 0), max(flows.reply_bytes[at], 0)
+    near.payload, far.payload = max(flows.payload[at], 0), max(flows.reply_payload[at], 0)
+    near.data_packets, far.data_packets = max(flows.data_packets[at], 0), max(flows.reply_data_packets[at], 0)
+    near.max_size, far.max_size = max(flows.max_size[at], 0), max(flows.reply_max_size[at], 0)
+    near.flags, far.flags = max(flows.tcp_flags[at], 0), max(flows.reply_flags[at], 0)
+    near.records, far.records = 1, flows.reply_packets[at] != UNKNOWN
+    near.flows, far.flows = flows.opens[at] != 0, flows.opens[at] != 0 and far.records != 0
+
+    handshake, blocked = flows.handshake[at], flows.blocked[at] == 1
+    # An allowed flow with no counters shows nothing, so it gets the benefit of the doubt.
+    answered = handshake == DONE or (flows.packets[at] == UNKNOWN and handshake == UNKNOWN and not blocked)
+    opened = row.protocol == TCP and handshake != UNKNOWN
+    row.marks = (
+        ANSWERED * answered
+        | HANDSHAKE_SEEN * opened
+        | FLAGS_SEEN * (flows.tcp_flags[at] != UNKNOWN)
+        | PAYLOAD_SEEN * (flows.payload[at] != UNKNOWN)
+        | (BLOCKED if blocked else PASSED)
+        | FRAGMENTED * (flows.fragment[at] == 1)
+    )
+    row.half_open = near.packets if opened and not answered else 0
+    row.held = (row.last - row.first + max(flows.pause[at], 0)) // 1000 * row.sent[0].records
+    # The slices of one connection add up to the square of its total.
+    before = min(max(flows.earlier_reply_bytes[at], 0), LARGEST_REPLY) * (1 - side)
+    row.reply_squares = min(before + row.sent[1].bytes, LARGEST_REPLY) ** 2 - before**2
+    row.service, row.flagged = flows.service[at], flows.flagged[at] == 1
+
+
+@loop
+def _slot(rows: Any, row: Any, index: Any, seed: int, by_sensor: bool) -> int:
+    """Where the row's like is entered in `index`, or the free slot for it."""
+    slot = mix(row.hash + row.window + (row.sensor if by_sensor else 0), seed) & (len(index) - 1)
+    while index[slot]:
+        other = rows[index[slot] - 1]
+        if (
+            other.hash == row.hash
+            and (other.window, other.lane, other.port, other.protocol)
+            == (row.window, row.lane, row.port, row.protocol)
+            and (other.src_low, other.dst_low) == (row.src_low, row.dst_low)
+            and (other.src_high, other.dst_high) == (row.src_high, row.dst_high)
+            and (other.sensor == row.sensor or not by_sensor)
+        ):
+            break
+        slot = (slot + 1) & (len(index) - 1)
+    return slot
+
+
+@loop
+def _merge(rows: Any, index: Any, seed: int) -> int:
+    count = 0
+    for at in range(len(rows)):
+        slot = _slot(rows, rows[at], index, seed, True)
+        if index[slot]:
+            _add(rows[index[slot] - 1], rows[at])
+        else:
+            rows[count] = rows[at]
+            count += 1
+            index[slot] = count
+    return count
+
+
+@loop
+def _add(total: Any, row: Any) -> None:
+    for side in range(2):
+        into, sent = total.sent[side], row.sent[side]
+        into.packets += sent.packets
+        into.bytes += sent.bytes
+        into.payload += sent.payload
+        into.data_packets += sent.data_packets
+        into.flows += sent.flows
+        into.records += sent.records
+        into.max_size = max(into.max_size, sent.max_size)
+        into.flags |= sent.flags
+    total.half_open += row.half_open
+    total.held += row.held
+    total.reply_squares += row.reply_squares
+    total.flagged += row.flagged
+    _widen(total, row)
+
+
+@loop
+def _widen(total: Any, row: Any) -> None:
+    total.first, total.last = min(total.first, row.first), max(total.last, row.last)
+    total.low_port, total.high_port = min(total.low_port, row.low_port), max(total.high_port, row.high_port)
+    total.marks |= row.marks
+    total.service = max(total.service, row.service)
+
+
+@loop
+def _find_leaders(rows: Any, index: Any, seed: int, leaders: Any) -> bool:
+    """For each row, the first of its conversation and window. Returns whether any row has company."""
+    repeated = False
+    for at in range(len(rows)):
+        slot = _slot(rows, rows[at], index, seed, False)
+        repeated |= index[slot] != 0
+        index[slot] = index[slot] or at + 1
+        leaders[at] = index[slot] - 1
+    return repeated
+
+
+@loop
+def _choose_sensors(rows: Any, leaders: Any, most: Any, chosen: Any, scratch: Any) -> int:
+    for at in range(len(rows)):
+        for side in range(2):
+            most[leaders[at], side] = max(most[leaders[at], side], rows[at].sent[side].packets)
+    # Sensors cut their intervals at different times, so always taking the larger count would overstate.
+    # The same sensor wins window after window, unless it saw under half of what another did.
+    for at in range(len(rows)):
+        leader = leaders[at]
+        for side in range(2):
+            rival = chosen[leader, side]
+            if 2 * rows[at].sent[side].packets >= most[leader, side] and (
+                rival < 0 or rows[at].sensor < rows[rival].sensor
+            ):
+                chosen[leader, side] = at
+    count = 0
+    for at in range(len(rows)):
+        if leaders[at] == at:
+            scratch[0] = rows[chosen[at, 0]]
+            row, reply = scratch[0], rows[chosen[at, 1]]
+            row.sent[1], row.reply_squares = reply.sent[1], reply.reply_squares
+            _widen(row, reply)
+            rows[count] = row
+            count += 1
+    return count
+
+
+@loop
+def face_senders(rows: Any) -> None:
+    """Once a window is whole, turn back the rows in which only the server spoke: nobody asked for those replies."""
+    for at in range(len(rows)):
+        row = rows[at]
+        client, server = row.sent[0], row.sent[1]
+        if (row.protocol == ICMP or row.protocol == ICMPV6) and row.port == UNKNOWN:
+            unasked = server.packets > client.packets
+        else:
+            only_resets = (
+                client.flags & RST != 0 and not client.flags & (SYN | FIN | PSH) and server.flags & SYN != 0
+            )
+            unasked = not row.marks & (ANSWERED | HANDSHAKE_SEEN) and (client.packets == 0 or only_resets)
+        if unasked:
+            row.src_high, row.dst_high = row.dst_high, row.src_high
+            row.src_low, row.dst_low = row.dst_low, row.src_low
+            row.marks |= TURNED

@@ -1,0 +1,47 @@
+"""A trained model as one more detector. Its verdicts arrive as the `flagged` count of each row."""
+
+import polars as pl
+
+from seawall.detect.cases import Facts, Story
+from seawall.detect.rules import Family, Limit, Rule
+from seawall.detect.summary import JUDGED
+from seawall.records import MINUTE
+from seawall.words import count, protocol, some, span
+
+LEAST_FLAGGED = 3
+_FLAGGED = pl.col("flagged")
+
+
+def _select(rows: pl.DataFrame) -> pl.DataFrame:
+    # Every model flags some ordinary flows. In a busy conversation they stay a minority.
+    return rows.filter(_FLAGGED > 0, pl.max_horizontal("flows", "reply_flows") <= 2 * _FLAGGED)
+
+
+def _tell(facts: Facts) -> Story:
+    ports = facts.leading("port", ~pl.col("icmp"))
+    over = some([protocol(number) for number in facts.leading("protocol")]) + (
+        f" port {some(ports)}" if ports else ""
+    )
+    evidence = [
+        f"the model flagged {count(facts.totals['flagged'], 'flow')} from {facts.senders} to {facts.target}"
+        f" ({over}) in {span(facts.seconds)}"
+    ]
+    replies = facts.totals["reply_packets"]
+    return Story(
+        "model",
+        "medium",
+        evidence,
+        [f"{facts.target} sent {count(replies, 'packet')} back"] if replies else [],
+    )
+
+
+VERDICTS = Family(
+    name="model",
+    lanes=(JUDGED,),
+    select=_select,
+    rules=[Rule(kind="model", keys=["dst"], total=Limit(_FLAGGED, LEAST_FLAGGED, "flagged flows"))],
+    horizon=60 * MINUTE,
+    subject="dst",
+    quiet=6 * 60 * MINUTE,
+    tell=_tell,
+)

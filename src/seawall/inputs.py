@@ -1,0 +1,46 @@
+"""The account of one input: read = used + skipped."""
+
+from dataclasses import dataclass, field
+
+_FAULTS = ("unreadable", "impossible", "broken", "too ", "a stray", "not a ")
+
+
+@dataclass
+class Input:
+    """Rows are a capture's packets, or a log's records."""
+
+    path: str
+    format: str | None = None
+    read: int = 0
+    used: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    first_skipped: dict[str, int] = field(default_factory=dict)
+    """For each reason, the line or packet where it first applied."""
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+    """Why the input could not be read, or not to its end."""
+
+    @property
+    def faults(self) -> list[str]:
+        """The reasons for skipping that mean damage, unlike an ARP frame or an idle interface."""
+        return [reason for reason in self.skipped if reason.startswith(_FAULTS)]
+
+    def use(self, count: int) -> None:
+        self.read += count
+        self.used += count
+
+    def skip(self, reason: str, count: int = 1, place: int | None = None) -> None:
+        self.read += count
+        self.skipped[reason] = self.skipped.get(reason, 0) + count
+        if place is not None:
+            self.first_skipped.setdefault(reason, place)
+
+
+@dataclass
+class Totals:
+    """Records as read: duplicates included, both directions, scaled for sampling."""
+
+    flows: int = 0
+    requests: int = 0
+    packets: int = 0
+    bytes: int = 0

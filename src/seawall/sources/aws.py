@@ -1,0 +1,108 @@
+"""AWS VPC and transit gateway flow logs."""
+
+import re
+
+import polars as pl
+
+from seawall.errors import SeawallError
+from seawall.records import TCP
+from seawall.sources.declaration import Declaration, plain, skip_if
+
+DEFAULT_FIELDS = ["version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport", "protocol", "packets", "bytes", "start", "end", "action", "log-status"]
+# What the console adds, in this order, when every field is ticked.
+_LATER_FIELDS = ["vpc-id", "subnet-id", "instance-id", "tcp-flags", "type", "pkt-srcaddr", "pkt-dstaddr", "region", "az-id", "sublocation-type", "sublocation-id", "pkt-src-aws-service", "pkt-dst-aws-service", "flow-direction", "traffic-path"]
+_TRANSIT_GATEWAY_FIELDS = ["version", "resource-type", "account-id", "tgw-id", "tgw-attachment-id", "tgw-src-vpc-account-id", "tgw-dst-vpc-account-id", "tgw-src-vpc-id", "tgw-dst-vpc-id", "tgw-src-subnet-id", "tgw-dst-subnet-id", "tgw-src-eni", "tgw-dst-eni", "tgw-src-az-id", "tgw-dst-az-id", "tgw-pair-attachment-id", "srcaddr", "dstaddr", "srcport", "dstport", "protocol", "packets", "bytes", "start", "end", "log-status", "type", "packets-lost-no-route", "packets-lost-blackhole", "packets-lost-mtu-exceeded", "packets-lost-ttl-expired", "tcp-flags", "region", "flow-direction", "pkt-src-aws-service", "pkt-dst-aws-service"]
+
+_ADDRESS = r"[\da-fA-F]*[.:][\da-fA-F.:]+"
+# Without a header, a layout is believed only if each value has the shape of its field.
+_SHAPES = {
+    name: re.compile(f"-|{shape}", re.IGNORECASE)
+    for names, shape in {
+        "version protocol tcp-flags": r"\d{1,3}",
+        "srcport dstport": r"\d{1,5}",
+        "packets bytes start end": r"\d+",
+        "srcaddr dstaddr pkt-srcaddr pkt-dstaddr": _ADDRESS,
+        "interface-id": r"eni-\S+",
+        "vpc-id": r"vpc-\S+",
+        "subnet-id": r"subnet-\S+",
+        "instance-id": r"i-\S+",
+        "tgw-id": r"tgw-\S+",
+        "type": "IPv4|IPv6|EFA",
+        "region": r"[a-z]{2}(-[a-z]+)+-\d+",
+        "action": "ACCEPT|REJECT",
+        "log-status": "OK|NODATA|SKIPDATA",
+        "flow-direction": "ingress|egress",
+    }.items()
+    for name in names.split()
+}
+
+
+def _fits(names: list[str], cells: list[str]) -> bool:
+    shapes = ((_SHAPES.get(name), cell.strip()) for name, cell in zip(names, cells, strict=False))
+    return all(shape.fullmatch(cell) for shape, cell in shapes if shape)
+
+
+def _names(cells: list[str], log_format: str | None) -> list[str] | None:
+    if log_format and "srcaddr" in log_format:
+        given = re.findall(r"[\w-]+", log_format)
+        return given if len(given) == len(cells) else None
+    if len(cells) >= len(DEFAULT_FIELDS) and _fits(DEFAULT_FIELDS, cells):
+        later = cells[len(DEFAULT_FIELDS) :]
+        names = DEFAULT_FIELDS + (_LATER_FIELDS if len(later) >= 7 and _fits(_LATER_FIELDS, later) else [])
+        return (names + ["unknown"] * len(cells))[: len(cells)]
+    if len(cells) == len(_TRANSIT_GATEWAY_FIELDS) and _fits(_TRANSIT_GATEWAY_FIELDS, cells):
+        return _TRANSIT_GATEWAY_FIELDS
+    addresses = sum(bool(re.fullmatch(_ADDRESS, cell)) for cell in cells)
+    if addresses >= 2 and any(re.fullmatch(r"(eni|vpc|tgw)-[\da-f]+|ACCEPT|REJECT", cell) for cell in cells):
+        raise SeawallError(
+            "it looks like an AWS flow log in a custom layout, with no header; give the log's format,"
+            " as in --log-format '${srcaddr} ${dstaddr} ${start} ${end} ...'"
+        )
+    return None
+
+
+def _given(name: str) -> pl.Expr:
+    return pl.when(pl.col(name) != "-", pl.col(name) != "None").then(name)
+
+
+def _convert(rows: pl.DataFrame) -> pl.DataFrame:
+    status = pl.col("log-status").str.to_uppercase()
+    return rows.select(
+        skip_if((status == "NODATA", "no data"), (status == "SKIPDATA", "lost by AWS")),
+        "start",
+        "end",
+        "protocol",
+        "packets",
+        "bytes",
+        # The plain addresses name the interface, where these name the packet's own ends.
+        src=pl.coalesce(_given("pkt-srcaddr"), "srcaddr"),
+        dst=pl.coalesce(_given("pkt-dstaddr"), "dstaddr"),
+        src_port="srcport",
+        dst_port="dstport",
+        tcp_flags=pl.when(pl.col("protocol") == TCP).then("tcp-flags"),
+        blocked=_given("action").str.to_uppercase() == "REJECT",
+        sensor=pl.coalesce(_given("interface-id"), _given("tgw-attachment-id")),
+        resource=pl.concat_str(
+            map(_given, ("account-id", "region", "instance-id")), separator=" ", ignore_nulls=True
+        ).replace("", None),
+    )
+
+
+def _either_joint(*names: str) -> tuple[str, ...]:
+    """Text headers join words with `-`; Parquet and JSON, with `_`."""
+    return tuple(name if name == plain(name) else f"{name}|{name.replace('-', '_')}" for name in names)
+
+
+VPC = Declaration(
+    "aws-vpc",
+    _convert,
+    marks=("srcaddr", "dstaddr"),
+    text=_either_joint(
+        *("srcaddr", "dstaddr", "pkt-srcaddr", "pkt-dstaddr", "action", "log-status"),
+        *("account-id", "region", "instance-id", "interface-id", "tgw-attachment-id"),
+    ),
+    numbers=_either_joint("srcport", "dstport", "protocol", "packets", "bytes", "tcp-flags"),
+    times=("start", "end"),
+    filled=("packets", "bytes", "protocol"),
+    headerless=_names,
+)

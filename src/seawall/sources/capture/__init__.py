@@ -1,0 +1,76 @@
+"""pcap and pcapng captures, metered into flows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall.errors import DamagedInputError, SeawallError
+from seawall.files import Stream
+from seawall.inputs import Input
+from seawall.sources.capture import container, decode
+from seawall.sources.capture.meter import Meter
+from seawall.sources.declaration import OUT_OF_PERIOD
+from seawall.sources.options import Cut, Options
+from seawall.threads import ahead
+
+# Small enough to stay in the processor's cache from reading to decoding.
+_READ_SIZE = 2**21
+_UNSUPPORTED = "unsupported link type"
+
+
+def flows(stream: Stream, account: Input, options: Options) -> Iterator[tuple[Cut, pl.DataFrame]]:
+    meters = {cut: Meter(sliced=cut == "slices", batch_rows=options.batch_rows) for cut in options.cuts}
+    for batch in ahead(_packets(stream, account, options)):
+        for cut, meter in meters.items():
+            yield from ((cut, records) for records in meter.add(batch))
+    for cut, meter in meters.items():
+        yield from ((cut, records) for records in meter.finish())
+    if evicted := max(meter.evicted for meter in meters.values()):
+        account.notes.append(
+            f"{evicted:,} flows left a full flow table early; any that went on are split in two"
+        )
+
+
+def decoded(stream: Stream, account: Input) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.void]]]:
+    """A buffer and its IP packets, which the caller is to account for. Damage ends them, and is noted."""
+    seen = 0
+    try:
+        for data, frames in container.frames(stream, _READ_SIZE):
+            packets, outcomes = np.empty(len(frames), decode.PACKET), np.empty(len(frames), np.uint8)
+            count = decode.decode(data, frames, packets, outcomes)
+            if count < len(frames):
+                _count_skipped(frames, outcomes, seen, account)
+            seen += len(frames)
+            yield data, packets[:count]
+    except DamagedInputError as damage:
+        account.error = str(damage)
+        if isinstance(damage, container.BrokenRecordError):
+            account.skip("broken record", place=seen + 1)
+    if (
+        not account.used
+        and account.skipped
+        and all(reason.startswith(_UNSUPPORTED) for reason in account.skipped)
+    ):
+        raise SeawallError(", ".join(account.skipped))
+
+
+def _packets(stream: Stream, account: Input, options: Options) -> Iterator[NDArray[np.void]]:
+    for _, packets in decoded(stream, account):
+        if options.since or options.until:
+            since, until = options.period
+            wanted = (packets["time"] >= since) & (packets["time"] < until)
+            if not wanted.all():
+                account.skip(OUT_OF_PERIOD, int((~wanted).sum()))
+                packets = packets[wanted]
+        account.use(len(packets))
+        yield packets
+
+
+def _count_skipped(frames: NDArray[np.void], outcomes: NDArray[np.uint8], seen: int, account: Input) -> None:
+    places = np.flatnonzero(outcomes)
+    causes = np.where(outcomes[places] == decode.UNSUPPORTED_LINK, -frames["link"][places], outcomes[places])
+    for cause, first, count in zip(*np.unique(causes, return_index=True, return_counts=True), strict=True):
+        reason = decode.REASONS.get(cause) or f"{_UNSUPPORTED} {-cause}"
+        account.skip(reason, int(count), seen + int(places[first]) + 1)

@@ -1,0 +1,158 @@
+"""The flow meter: packets in, batches of flow records out, in bounded memory."""
+
+import secrets
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall import addresses
+from seawall.records import HANDSHAKE, SCTP, SECOND, SERVICE, TCP, TIME, UDP, UNKNOWN, WHOLE_FLOW
+from seawall.sources.capture import table
+
+CAPACITY = 2 ** (table.POSITION_BITS - 1)
+
+
+class Meter:
+    """Gives whole connections, or with `sliced` a record per active flow per second.
+
+    A slice also has `pause`, the microseconds since the slice before it, and `earlier_reply_bytes`.
+    """
+
+    def __init__(self, *, sliced: bool, batch_rows: int, capacity: int = CAPACITY) -> None:
+        self.evicted = 0
+        self._sliced = sliced
+        self._entries = np.empty(capacity, table.ENTRY)
+        self._used = 0
+        self._index = np.zeros(2 * capacity, np.int32)
+        # Secret, so that traffic cannot be made to collide. No result depends on it.
+        self._seed = secrets.randbits(62)
+        self._fragments = np.zeros(2**16, table.FRAGMENT)
+        self._out = np.empty(batch_rows, table.ENTRY)
+        self._written = 0
+
+    def add(self, packets: NDArray[np.void]) -> Iterator[pl.DataFrame]:
+        at = 0
+        while at < len(packets):
+            at, self._used, written = table.count_packets(
+                *(packets, at, self._entries, self._used, self._index, self._seed),
+                *(self._fragments, self._sliced, self._out[self._written :]),
+            )
+            yield from self._wrote(written)
+            if self._used == len(self._entries):
+                yield from self._make_room(int(packets["time"][at - 1]))
+
+    def finish(self) -> Iterator[pl.DataFrame]:
+        yield from self._release(np.arange(self._used))
+        if self._written:
+            yield _flows(self._out[: self._written], self._sliced)
+
+    def _make_room(self, now: int) -> Iterator[pl.DataFrame]:
+        """Free half the table or more: first what is over, then lone packets, then the longest silent."""
+        silence = now - self._entries["last"]
+        seen = self._entries["ends"]["seen"]
+        one, other = seen[:, 0].copy(), seen[:, 1].copy()
+        over = (silence > table.IDLE_TIMEOUT) | (((one | other) & table.CLOSING > 0) & (silence > SECOND))
+        leaving = over.copy()
+        capacity = len(leaving)
+        if over.sum() < capacity // 2:
+            # A flood must not push out real connections, nor the newest openings before their answers come.
+            lone = self._entries["opens"] & (self._entries["ends"]["packets"][:, 0] == 1)
+            lone[-capacity // 8 :] = False
+            leaving |= lone
+        if (short := capacity // 2 - leaving.sum()) > 0:
+            staying = np.flatnonzero(~leaving)
+            leaving[staying[np.argsort(-silence[staying], kind="stable")[:short]]] = True
+        self.evicted += int(leaving.sum() - over.sum())
+        yield from self._release(np.flatnonzero(leaving))
+        staying = np.flatnonzero(~leaving)
+        self._index[:] = 0
+        table.compact(self._entries, staying, self._index, self._seed)
+        self._used = len(staying)
+
+    def _release(self, positions: NDArray[np.intp]) -> Iterator[pl.DataFrame]:
+        while len(positions):
+            room = self._out[self._written :]
+            some, positions = positions[: len(room)], positions[len(room) :]
+            table.release(self._entries, some, room)
+            yield from self._wrote(len(some))
+
+    def _wrote(self, count: int) -> Iterator[pl.DataFrame]:
+        self._written += count
+        if self._written == len(self._out):
+            self._written = 0
+            yield _flows(self._out, self._sliced)
+
+
+_BOTH_WAYS = ("packets", "bytes", "payload", "data_packets", "flags", "min_size", "max_size", "window")
+
+
+def _flows(entries: NDArray[np.void], sliced: bool) -> pl.DataFrame:
+    client, server = entries["ends"][:, 0], entries["ends"][:, 1]
+    fields = {name: entries[name] for name in table.ENTRY.names or () if name != "ends"}
+    for prefix, end in (("", client), ("reply_", server)):
+        fields |= {prefix + name: end[name] for name in (*_BOTH_WAYS, "size_squares")}
+    fields |= {
+        "src_port": client["port"],
+        "dst_port": server["port"],
+        "earlier_reply_bytes": server["earlier_bytes"],
+    }
+    # The copies matter: the entries are about to be overwritten.
+    frame = pl.DataFrame({name: values.copy() for name, values in fields.items()}).with_columns(
+        src=addresses.join(client["high"].astype(np.uint64), client["low"].astype(np.uint64)),
+        dst=addresses.join(server["high"].astype(np.uint64), server["low"].astype(np.uint64)),
+    )
+    return frame.select(*_COLUMNS, *(("pause", "earlier_reply_bytes") if sliced else _STATISTICS))
+
+
+def _known(name: str) -> pl.Expr:
+    return pl.when(pl.col(name) != UNKNOWN).then(name)
+
+
+def _deviation(squares: pl.Expr, total: pl.Expr, count: pl.Expr) -> pl.Expr:
+    return pl.when(count > 0).then((squares / count - (total / count) ** 2).clip(0).sqrt())
+
+
+def _typed(**columns: pl.Expr) -> list[pl.Expr]:
+    return [column.cast(WHOLE_FLOW[name]).alias(name) for name, column in columns.items()]
+
+
+def _sizes(prefix: str) -> dict[str, pl.Expr]:
+    packets = pl.col(f"{prefix}packets")
+    return {
+        f"{prefix}min_size": pl.when(packets > 0).then(f"{prefix}min_size"),
+        f"{prefix}std_size": _deviation(pl.col(f"{prefix}size_squares"), pl.col(f"{prefix}bytes"), packets),
+    }
+
+
+_IS_TCP = pl.col("protocol") == TCP
+_HAS_PORTS = pl.col("protocol").is_in([TCP, UDP, SCTP])
+_GAPS = pl.col("packets") + pl.col("reply_packets") - 1
+_COLUMNS = [
+    pl.col("src", "dst", "protocol", "packets", "bytes", "reply_packets", "reply_bytes", "opens", "fragment"),
+    pl.col("payload", "reply_payload", "data_packets", "reply_data_packets"),
+    _known("handshake").cast(pl.UInt8).cat.to(HANDSHAKE),
+    _known("service").cast(pl.UInt8).cat.to(SERVICE),
+    *_typed(
+        start=pl.col("first").cast(TIME),
+        end=pl.col("last").cast(TIME),
+        src_port=pl.when(_HAS_PORTS).then(_known("src_port")),
+        dst_port=pl.when(_HAS_PORTS).then(_known("dst_port")),
+        icmp_type=_known("icmp_type"),
+        icmp_code=_known("icmp_code"),
+        tcp_flags=pl.when(_IS_TCP).then("flags"),
+        reply_flags=pl.when(_IS_TCP).then("reply_flags"),
+        max_size=pl.when(pl.col("packets") > 0).then("max_size"),
+        reply_max_size=pl.when(pl.col("reply_packets") > 0).then("reply_max_size"),
+    ),
+]
+_STATISTICS = _typed(
+    **_sizes(""),
+    **_sizes("reply_"),
+    max_gap=pl.when(_GAPS > 0).then(pl.col("max_gap") / SECOND),
+    std_gap=_deviation(pl.col("gap_squares"), pl.col("last") - pl.col("first"), _GAPS) / SECOND,
+    tcp_window=pl.when(_IS_TCP).then("window"),
+    reply_window=pl.when(_IS_TCP & (pl.col("reply_packets") > 0)).then("reply_window"),
+    out_of_order=pl.col("out_of_order"),
+)

@@ -1,0 +1,79 @@
+"""A kind of log record, declared apart from the container (text table, JSON, Parquet) that carries it."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from seawall.errors import SeawallError
+
+SKIP = "skip"
+"""The column that says why a row is not used. It is null for rows that are."""
+NOT_A_ROW = ""
+"""The reason for blank lines and comments, which are not counted."""
+
+OUT_OF_PERIOD = "outside the period"
+
+
+def plain(name: str) -> str:
+    """Names match whatever their letter case and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def skip_if(*tests: tuple[pl.Expr, str]) -> pl.Expr:
+    """Add reasons to skip a row. The first that applies is the one counted."""
+    return pl.coalesce(SKIP, *(pl.when(test).then(pl.lit(reason)) for test, reason in tests)).alias(SKIP)
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """Each field is given as its spellings joined by `|`, the first being its column's name.
+
+    A `/` in a spelling steps into a JSON object.
+    """
+
+    name: str
+    convert: Callable[[pl.DataFrame], pl.DataFrame]
+    """From the declared fields and `skip`, to columns of a record and `skip`, row for row."""
+    marks: tuple[str, ...]
+    """Fields that together identify the format."""
+    text: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    times: tuple[str, ...] = ()
+    filled: tuple[str, ...] = ()
+    """Fields that no row may leave unreadable, if the file has them."""
+    date_order: str | None = None
+    headerless: Callable[[list[str], str | None], list[str] | None] | None = None
+    """The names for a row's cells when it has no header above it, given the user's log format."""
+
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        return {
+            names[0]: names for spec in (*self.text, *self.numbers, *self.times) if (names := spec.split("|"))
+        }
+
+    @cached_property
+    def number_fields(self) -> list[str]:
+        return [spec.split("|")[0] for spec in self.numbers]
+
+    @cached_property
+    def time_fields(self) -> list[str]:
+        return [spec.split("|")[0] for spec in self.times]
+
+    @cached_property
+    def _fields_by_plain_name(self) -> dict[str, str]:
+        return {plain(spelling): name for name, spellings in self.spellings.items() for spelling in spellings}
+
+    def find(self, names: Iterable[str]) -> Mapping[str, str] | None:
+        """Which of a file's `names` holds each field, or None if the file is of another format."""
+        found: dict[str, str] = {}
+        for name in names:
+            if known := self._fields_by_plain_name.get(plain(name)):
+                found.setdefault(known, name)
+        if not all(mark in found for mark in self.marks):
+            return None
+        if not any(time in found for time in self.time_fields):
+            raise SeawallError(f"its {self.name} records have no time field ({', '.join(self.time_fields)})")
+        return found

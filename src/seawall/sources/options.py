@@ -1,0 +1,47 @@
+"""What a user can say about how to read their files."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from seawall.errors import SeawallError
+from seawall.records import LATEST_TIME
+from seawall.sources.times import instant
+
+Cut = Literal["whole", "slices"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    format: str | None = None
+    """The format's name, where the content should not decide."""
+    log_format: str | None = None
+    """The fields of a log that has no header."""
+    timezone: str = "UTC"
+    """The zone of times that name none."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    since: str | datetime | None = None
+    until: str | datetime | None = None
+    """A record is kept if it overlaps [since, until)."""
+    batch_rows: int = 100_000
+    cuts: tuple[Cut, ...] = ("whole",)
+    """How a capture's connections are wanted."""
+
+    def __post_init__(self) -> None:
+        if self.batch_rows < 1:
+            raise SeawallError("a batch must hold at least one row")
+        try:
+            if self.timezone != "UTC":
+                ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+            raise SeawallError(f"unknown time zone {self.timezone!r}; name one like Europe/Prague") from error
+        if self.period[0] >= self.period[1]:
+            raise SeawallError("--since must be earlier than --until")
+
+    @cached_property
+    def period(self) -> tuple[int, int]:
+        """`since` and `until` in microseconds since 1970."""
+        until = instant(self.until, self.timezone)
+        return instant(self.since, self.timezone) or 0, LATEST_TIME + 1 if until is None else until

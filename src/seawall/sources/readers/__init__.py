@@ -1,0 +1,1 @@
+"""The containers that carry log records. Each turns bytes into a declaration's fields."""

@@ -1,0 +1,172 @@
+"""Tables in text, with any separator, under a header or in a known order."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import polars as pl
+
+from seawall.sources import times
+from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
+from seawall.sources.options import Options
+from seawall.sources.readers.lines import Layout, as_bytes, as_series, occurrences
+
+SEPARATORS = "\t,;| "
+MAX_TITLE_LINES = 30
+_SAMPLE_LINES = 200
+_FIELDS_PREFIX = re.compile(r"^#\s*(fields:?[\s,;|]+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d.,eE+\s-]*")
+
+
+@dataclass(frozen=True)
+class Delimited(Layout):
+    separator: str
+    fields: tuple[str | None, ...]
+    """For each column, the declared field that it holds."""
+    mark: bytes | None
+    """A word of the header, by which a later header is found."""
+    quoted: bool = False
+    padded: bool = False
+    decimal_comma: bool = False
+    text_times: bool = False
+
+    def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+        regular = occurrences(data, self.separator) == lines * (len(self.fields) - 1)
+        if regular and not self.padded and not (self.quoted and b'"' in data):
+            rows, skip = self._parse(data), pl.lit(None, pl.String)
+        else:
+            sorted_out = self._sort_out(as_series(data))
+            rows, skip = self._parse(as_bytes(sorted_out["line"])), pl.lit(sorted_out[SKIP])
+        blank = pl.all_horizontal(pl.all().is_null())
+        return rows.with_columns(pl.coalesce(skip, pl.when(blank).then(pl.lit(NOT_A_ROW))).alias(SKIP))
+
+    def next_header(self, data: bytes, start: int) -> tuple[int, int, Layout] | None:
+        while self.mark and (found := data.find(self.mark, start)) >= 0:
+            begin, start = data.rfind(b"\n", 0, found) + 1, data.index(b"\n", found) + 1
+            line = data[begin:start].decode("utf-8-sig", errors="replace").strip("\r\n")
+            if header := _from_header(line, (self.declaration,)):
+                return begin, start, replace(self, fields=header.fields)
+        return None
+
+    def _sort_out(self, lines: pl.Series) -> pl.DataFrame:
+        """Remove padding, and empty the lines that are no sound row, giving each a reason."""
+        separator, width = f"\\x{ord(self.separator):02x}", len(self.fields)
+        if self.padded or self.separator == " ":
+            lines = lines.str.strip_chars(" ").str.replace_all(
+                f" +{separator} *|{separator} +", self.separator
+            )
+        line = pl.col("line")
+        bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}x") if self.quoted else line
+        filled = bare.str.strip_chars_end(self.separator).str.count_matches(separator) + 1
+        skip = (
+            pl.when(line.str.contains(r'^"?#|^[\s,;|"]*$'))
+            .then(pl.lit(NOT_A_ROW))
+            .when(pl.lit(self.quoted) & bare.str.contains('"', literal=True))
+            .then(pl.lit("a stray quote"))
+            .when(filled > width)
+            .then(pl.lit("too many fields"))
+            .when(bare.str.count_matches(separator) + 1 < width)
+            .then(pl.lit("too few fields"))
+        )
+        frame = lines.to_frame().with_columns(skip.alias(SKIP))
+        return frame.with_columns(
+            line=pl.when(pl.col(SKIP).is_null()).then(line).otherwise(pl.lit(self.separator))
+        )
+
+    def _parse(self, data: bytes) -> pl.DataFrame:
+        numbers = {
+            *self.declaration.number_fields,
+            *(() if self.text_times else self.declaration.time_fields),
+        }
+        names = [field or f"column {position}" for position, field in enumerate(self.fields)]
+        table = pl.scan_csv(
+            data,
+            has_header=False,
+            separator=self.separator,
+            quote_char='"' if self.quoted else None,
+            schema={name: pl.Float64 if name in numbers else pl.String for name in names},
+            decimal_comma=self.decimal_comma,
+            encoding="utf8-lossy",
+            ignore_errors=True,
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+        return table.select(field for field in self.fields if field).collect()
+
+
+def recognise(
+    lines: Sequence[str], declarations: tuple[Declaration, ...], options: Options
+) -> tuple[Layout, int] | None:
+    """The layout, and the number of lines above the first row."""
+    for position, line in enumerate(lines[:MAX_TITLE_LINES]):
+        if layout := _from_header(line, declarations):
+            return _fitted(layout, lines[position + 1 : position + _SAMPLE_LINES], options), position + 1
+        if layout := _from_row(line, declarations, options.log_format):
+            return _fitted(layout, lines[position : position + _SAMPLE_LINES], options), 0
+    return None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _layout(declaration: Declaration, names: list[str], separator: str, *, headed: bool) -> Delimited | None:
+    found = declaration.find(names)
+    if found is None:
+        return None
+    while not names[-1]:
+        names = names[:-1]
+    positions = {names.index(name): field for field, name in found.items()}
+    fields = tuple(positions.get(position) for position in range(len(names)))
+    mark = found[declaration.marks[0]].strip().encode() if headed else None
+    return Delimited(declaration, declaration.date_order, separator, fields, mark)
+
+
+@lru_cache(maxsize=256)
+def _from_header(line: str, declarations: tuple[Declaration, ...]) -> Delimited | None:
+    line = _FIELDS_PREFIX.sub("", line)
+    for separator in filter(line.__contains__, SEPARATORS):
+        names = _cells(line, separator)
+        for declaration in declarations:
+            if layout := _layout(declaration, names, separator, headed=True):
+                return layout
+    return None
+
+
+def _from_row(line: str, declarations: tuple[Declaration, ...], log_format: str | None) -> Delimited | None:
+    for separator in filter(line.__contains__, SEPARATORS):
+        cells = _cells(line, separator)
+        for declaration in declarations:
+            if declaration.headerless and (names := declaration.headerless(cells, log_format)):
+                return _layout(declaration, names, separator, headed=False)
+    return None
+
+
+def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delimited:
+    """Settle what the header does not say, from the first rows."""
+    sample = [line for line in sample if line.strip(SEPARATORS) and not line.startswith("#")]
+    separator, text = layout.separator, "\n".join(sample)
+    columns = [
+        position for position, field in enumerate(layout.fields) if field in layout.declaration.time_fields
+    ]
+
+    def written_times(lines: Sequence[str]) -> list[str]:
+        rows = (_cells(line, separator) for line in lines)
+        return [row[at] for row in rows for at in columns if at < len(row) and not _NUMBER.fullmatch(row[at])]
+
+    text_times = bool(written_times(sample[:3]))
+    order = options.date_order or layout.date_order
+    return replace(
+        layout,
+        date_order=order or (times.date_order(written_times(sample)) if text_times else None),
+        quoted=separator in ",;" or f'{separator}"' in text,
+        padded=separator != " " and (f"{separator} " in text or f" {separator}" in text),
+        decimal_comma=separator == ";" and re.search(r"\d,\d", text) is not None,
+        text_times=text_times,
+    )

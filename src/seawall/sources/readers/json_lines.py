@@ -1,0 +1,104 @@
+"""One JSON object a line."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration, plain
+from seawall.sources.options import Options
+from seawall.sources.readers.lines import Layout, as_bytes, as_series
+
+MAX_NESTING = 64
+_SAMPLE_LINES = 100
+
+
+@dataclass(frozen=True)
+class JsonLines(Layout):
+    paths: tuple[tuple[str, tuple[str, ...]], ...]
+    """Each field with the keys that may hold it."""
+
+    def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+        try:
+            rows = self._parse(data)
+            if len(rows) == lines:
+                return rows.with_columns(pl.lit(None, pl.String).alias(SKIP))
+        except pl.exceptions.PolarsError:
+            pass
+        line = pl.col("line")
+        text = as_series(data).str.strip_chars()
+        reasons = pl.Series(SKIP, [_fault(line) for line in text], pl.String)
+        sound = text.to_frame().select(pl.when(reasons.is_null()).then(line).otherwise(pl.lit("{}")))
+        return self._parse(as_bytes(sound.to_series())).with_columns(reasons)
+
+    def _parse(self, data: bytes) -> pl.DataFrame:
+        schema = _schema([path.split("/") for _, paths in self.paths for path in paths])
+        objects = pl.read_ndjson(data, schema=schema, ignore_errors=True)
+        return objects.select(pl.coalesce(map(_value, paths)).alias(field) for field, paths in self.paths)
+
+
+def recognise(
+    lines: Sequence[str], declarations: tuple[Declaration, ...], options: Options
+) -> tuple[Layout, int] | None:
+    seen: dict[str, None] = {}
+    for line in lines[:_SAMPLE_LINES]:
+        if line.lstrip().startswith("{") and _fault(line) is None:
+            seen |= dict.fromkeys(_paths(json.loads(line)))
+    for declaration in declarations if seen else ():
+        if found := declaration.find(seen):
+            # A key may be left out of every sampled line, so each field also goes by its usual spellings.
+            known = {plain(path) for path in seen}
+            paths = tuple(
+                (
+                    field,
+                    (found[field],)
+                    if field in found
+                    else tuple(s for s in spellings if plain(s) not in known),
+                )
+                for field, spellings in declaration.spellings.items()
+            )
+            return JsonLines(declaration, options.date_order or declaration.date_order, paths), 0
+    return None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(constant)
+
+
+def _fault(line: str) -> str | None:
+    if not line.strip():
+        return NOT_A_ROW
+    try:
+        record = json.loads(line, parse_constant=_refuse)
+        # Polars refuses what Python lets by: lone surrogates and numbers past a double's range.
+        json.dumps(record, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):
+        return "broken JSON"
+    return None if isinstance(record, dict) else "not a JSON object"
+
+
+def _paths(record: dict[str, Any], above: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict) and above.count("/") < MAX_NESTING:
+            yield from _paths(value, f"{above}{key}/")
+        else:
+            yield above + key
+
+
+def _schema(paths: list[list[str]]) -> dict[str, Any]:
+    """Every value is read as text, since writers differ on whether to quote numbers."""
+    schema: dict[str, Any] = {}
+    for key in dict.fromkeys(path[0] for path in paths):
+        below = [path[1:] for path in paths if path[0] == key and path[1:]]
+        schema[key] = pl.Struct(_schema(below)) if below else pl.String
+    return schema
+
+
+def _value(path: str) -> pl.Expr:
+    top, *below = path.split("/")
+    value = pl.col(top)
+    for key in below:
+        value = value.struct.field(key)
+    return value

@@ -1,0 +1,89 @@
+"""Text cut into pieces of whole lines, which parse independently of each other."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from seawall.errors import DamagedInputError
+from seawall.files import Stream
+from seawall.sources.declaration import Declaration
+
+MAX_LINE = 2**20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one file spells a declaration's records. Files with equal layouts are parsed together."""
+
+    declaration: Declaration
+    date_order: str | None
+
+    def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+        """A row for each line: the fields that the file has, and `skip`."""
+        raise NotImplementedError
+
+    def next_header(self, data: bytes, start: int) -> "tuple[int, int, Layout] | None":
+        """Where a further header begins and ends, as in files joined end to end, and the layout after it."""
+        return None
+
+
+@dataclass(frozen=True)
+class Piece:
+    layout: Layout
+    data: bytes
+    first_line: int
+    lines: int
+
+
+class BrokenLineError(DamagedInputError):
+    """The text breaks inside a line, which is lost."""
+
+
+def pieces(stream: Stream, layout: Layout, header_lines: int, size: int) -> Iterator[Piece]:
+    line = 1
+    for data in _whole_lines(stream, size):
+        at = len(codecs.BOM_UTF8) if line == 1 and data.startswith(codecs.BOM_UTF8) else 0
+        while line <= header_lines and at < len(data):
+            at, line = data.index(b"\n", at) + 1, line + 1
+        while at < len(data):
+            end, after, following = layout.next_header(data, at) or (len(data), len(data), layout)
+            lines = occurrences(memoryview(data)[at:end], "\n")
+            if lines:
+                yield Piece(layout, data[at:end], line, lines)
+            at, line, layout = after, line + lines + (after > end), following
+
+
+def _whole_lines(stream: Stream, size: int) -> Iterator[bytes]:
+    rest, position = b"", 0
+    try:
+        while block := stream.read(size):
+            end = block.rfind(b"\n") + 1
+            if end:
+                yield b"".join((rest, memoryview(block)[:end]))
+            rest, position = block[end:] if end else rest + block, position + len(block)
+            if len(rest) > MAX_LINE:
+                raise DamagedInputError(f"the line at byte {position - len(rest):,} is longer than 1 MiB")
+    except DamagedInputError as damage:
+        if rest:
+            raise BrokenLineError(str(damage)) from damage
+        raise
+    if rest:
+        yield rest + b"\n"
+
+
+def occurrences(data: bytes | memoryview, character: str) -> int:
+    # Ten times as fast as bytes.count, and it releases the GIL.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def as_series(data: bytes) -> pl.Series:
+    lines = pl.Series("line", [data.decode(errors="replace")]).str.split("\n").explode()
+    return lines[:-1].str.strip_suffix("\r")
+
+
+def as_bytes(lines: pl.Series) -> bytes:
+    joined: bytes = lines.str.join("\n").cast(pl.Binary).item()
+    return joined + b"\n"

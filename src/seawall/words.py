@@ -1,0 +1,62 @@
+"""Numbers and units as people read them."""
+
+from collections.abc import Sequence
+
+# Each kind of incident, as it reads before its target.
+KINDS = {
+    "syn_flood": "SYN flood on",
+    "tcp_flood": "TCP flood on",
+    "udp_flood": "UDP flood on",
+    "icmp_flood": "ICMP flood on",
+    "amplification": "Amplification attack on",
+    "http_flood": "HTTP flood on",
+    "slow_http": "Slow HTTP attack on",
+    "port_scan": "Port scan of",
+    "host_sweep": "Host sweep of",
+    "brute_force": "Password guessing on",
+    "model": "Flagged by the model: traffic to",
+}
+_PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 47: "GRE", 50: "ESP", 132: "SCTP"}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.2g}"
+
+
+def count(value: float, noun: str, plural: str | None = None) -> str:
+    value = round(value)
+    return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
+
+
+def _scaled(value: float, units: Sequence[str]) -> str:
+    step = 0
+    while value >= 999.5 and step < len(units) - 1:
+        value, step = value / 1000, step + 1
+    return f"{value:.3g} {units[step]}"
+
+
+def size(octets: float) -> str:
+    return _scaled(octets, ("B", "kB", "MB", "GB", "TB", "PB"))
+
+
+def bit_rate(bits_per_s: float) -> str:
+    return _scaled(bits_per_s, ("bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"))
+
+
+def span(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{number(seconds)} s"
+
+
+def protocol(value: int) -> str:
+    return _PROTOCOLS.get(value, f"protocol {value}")
+
+
+def some(items: Sequence[object], shown: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    names = [str(item) for item in items[:shown]]
+    if len(items) > shown:
+        names.append(f"{len(items) - shown:,} more")
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,0 +1,100 @@
+import random
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+
+import seawall
+from seawall import scanning
+from seawall.detect.store import Store
+from seawall.simulate import FORMATS, scenarios, write
+
+
+def outcome(source, **options):
+    return seawall.scan(source, **options).model_dump(exclude={"inputs"})
+
+
+@pytest.fixture(scope="module")
+def bad_day(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bad-day")
+    return {name: write("bad-day", name, folder / name, seed=3)[0] for name in ("aws-vpc", "zeek", "pcap")}
+
+
+def test_the_order_and_division_of_files_change_nothing(bad_day, tmp_path):
+    header, *rows = bad_day["aws-vpc"].read_text().splitlines()
+    random.Random(0).shuffle(rows)
+    for part in range(7):
+        (tmp_path / f"{part}.log").write_text("\n".join([header, *rows[part::7]]))
+    expected = outcome(bad_day["aws-vpc"])
+    assert len(expected["incidents"]) == 5
+    assert outcome(tmp_path) == outcome(sorted(tmp_path.iterdir(), reverse=True)) == expected
+
+
+@pytest.mark.parametrize("name", ["aws-vpc", "zeek", "pcap"])
+def test_batch_size_and_spilling_change_nothing(bad_day, monkeypatch, name):
+    expected = outcome(bad_day[name])
+    # So little memory that the flood's minutes are merged in parts, and the judge is called many times.
+    monkeypatch.setattr(scanning, "Store", partial(Store, 5000))
+    assert outcome(bad_day[name], batch_rows=3001) == expected
+
+
+@pytest.mark.parametrize("name", ["aws-vpc", "zeek"])
+def test_a_log_cut_off_at_detection_still_gives_the_incident(bad_day, name):
+    flows = seawall.read(bad_day[name])
+    incidents = seawall.scan(flows).incidents
+    assert incidents == seawall.scan(bad_day[name]).incidents
+    for incident in incidents:
+        assert incident.start <= incident.detected_at
+        assert incident.id in [
+            it.id for it in seawall.scan(flows.filter(pl.col("end") <= incident.detected_at)).incidents
+        ]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("scenario", [name for name in scenarios.SCENARIOS if name != "bad-day"])
+def test_each_simulated_attack_is_found_in_each_format(tmp_path, scenario, name):
+    log, labels = write(scenario, name, tmp_path, seed=11)
+    truth = pl.read_csv(labels, try_parse_dates=True)
+    incidents = seawall.scan(log).incidents
+    # Without flags, a bare ACK and a SYN look the same.
+    kinds = truth["label"].replace("tcp_flood", "syn_flood") if name == "aws-vpc" else truth["label"]
+    assert [(it.kind, it.target) for it in incidents] == list(zip(kinds, truth["dst"], strict=True))
+    for incident, start, end in zip(incidents, truth["start"], truth["end"], strict=True):
+        assert abs((incident.start - start).total_seconds()) < 61
+        assert abs((incident.end - end).total_seconds()) < 61
+
+
+def test_ipv6_is_judged_like_ipv4(bad_day):
+    def sixed(name):
+        octets = pl.col(name).str.split(".").list
+        prefix = pl.when(octets.get(0) == "10").then(pl.lit("fd00")).otherwise(pl.lit("2001"))
+        return pl.format("{}:{}:{}:{}::{}", prefix, *(octets.get(at) for at in range(4))).alias(name)
+
+    flows = seawall.read(bad_day["aws-vpc"])
+    six = flows.with_columns(sixed("src"), sixed("dst"), bytes=pl.col("bytes") + 20 * pl.col("packets"))
+    described = [
+        [(it.kind, it.direction, it.start) for it in seawall.scan(frame).incidents] for frame in (flows, six)
+    ]
+    assert described[0] == described[1]
+
+
+def test_a_heavy_sender_is_not_lost_among_forged_ones():
+    forged = 300_000
+    rng = np.random.default_rng(0)
+    flows = pl.DataFrame({"src": 0xFFFF << 32 | 240 << 24 | rng.permutation(2**20)[: forged + 1]}).select(
+        start=pl.lit(1_700_000_000_000_000).cast(pl.Datetime("us", "UTC")),
+        end=pl.lit(1_700_000_010_000_000).cast(pl.Datetime("us", "UTC")),
+        src=pl.col("src").cast(pl.UInt128),
+        dst=pl.lit("10.0.0.1"),
+        dst_port=80,
+        protocol=6,
+        handshake=pl.lit("unanswered"),
+        packets=pl.when(pl.int_range(pl.len()) == 0).then(100_000).otherwise(1),
+    )
+    result = seawall.scan(flows)
+    (incident,) = result.incidents
+    assert incident.sources.count == pytest.approx(forged, rel=0.02)
+    assert incident.sources.top[0].share == pytest.approx(0.25, rel=0.01)
+    assert incident.peak.packets_per_s == pytest.approx(40_000, rel=0.001)
+    assert any("sampled" in gap for gap in result.coverage)
