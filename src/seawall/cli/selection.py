@@ -25,6 +25,10 @@ def select(
         Literal["error", "rates"],
         Option(help="Minimise the error, or weigh false alarms and missed attacks alike."),
     ] = "error",
+    scaling: Annotated[
+        Literal["rank", "minmax"],
+        Option(help="Compare numbers by rank, as trees do, or min-max scaled, as the published methods do."),
+    ] = "rank",
     evaluations: Annotated[
         int, Option(min=1, metavar="N", help="How many subsets each optimiser scores.")
     ] = 1020,
@@ -81,6 +85,7 @@ def select(
         names,
         n_features=features,
         objective=fitness,
+        scaling=scaling,
         population=population,
         evaluations=evaluations,
         seed=seed,

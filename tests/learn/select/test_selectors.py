@@ -168,3 +168,17 @@ def test_correlation_is_the_best_pearson_over_classes_and_categories():
     assert CorrelationSelector().fit(X, y).scores_ == pytest.approx(expected)
     for least, kept in [(1, [3, 4, 5]), (4, [2, 3, 4, 5]), (20, [0, 1, 2, 3, 4, 5])]:
         assert CorrelationSelector(min_features=least).fit(X, y).get_support(indices=True).tolist() == kept
+
+
+def test_ranks_find_long_tailed_columns_among_even_noise():
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.random((900, 18)), rng.lognormal(sigma=4, size=(900, 2))])
+    y = X[:, 18] > X[:, 19]
+    assert chosen(SwarmSelector(scaling="rank", random_state=0), X, y) == ["x18", "x19"]
+
+
+def test_one_wild_value_does_not_flatten_a_column():
+    X = np.random.default_rng(0).random((600, 4))
+    y = X[:, 2] > 0.5
+    X[0, 2] = -3e10
+    assert chosen(SwarmSelector(n_features=1, evaluations=60, random_state=0), X, y) == ["x2"]

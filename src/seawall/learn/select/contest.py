@@ -55,6 +55,7 @@ class Contest(BaseModel):
     rows: int
     label: str
     objective: str
+    scaling: str
     evaluations: int
     seed: int
     results: list[Entry]
@@ -67,6 +68,7 @@ def hold_contest(
     *,
     n_features: int | None = None,
     objective: str = "error",
+    scaling: str = "rank",
     population: int = 20,
     evaluations: int = 1020,
     seed: int = 0,
@@ -75,7 +77,7 @@ def hold_contest(
     _check_classes(data)
     if n_features and n_features > data.X.width:
         raise DataError(f"cannot choose {n_features} features: only {data.X.width} columns can be used")
-    table = LabelledTable.read(data.X, pl.Series(data.label_column, data.y))
+    table = LabelledTable.read(data.X, pl.Series(data.label_column, data.y)).scaled_by(scaling)
     if objective == "rates":
         table = table.ordinary_or_attack(None)
     rng = np.random.default_rng(seed)
@@ -107,6 +109,7 @@ def hold_contest(
         rows=data.X.height,
         label=data.label_column,
         objective=objective,
+        scaling=scaling,
         evaluations=evaluations,
         seed=seed,
         results=[

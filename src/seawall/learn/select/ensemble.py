@@ -29,7 +29,7 @@ class EnsembleSelector(TableSelector):
     population, evaluations : for each optimiser, the number of agents and of subsets scored.
     max_features : the most columns to keep.
     max_redundancy : the normalised mutual information at which a column counts as repeating another.
-    max_rows, n_jobs : as in `SwarmSelector`.
+    scaling, max_rows, n_jobs : as in `SwarmSelector`.
 
     Attributes
     ----------
@@ -52,6 +52,7 @@ class EnsembleSelector(TableSelector):
         evaluations: int = 1020,
         max_features: int = 24,
         max_redundancy: float = 0.75,
+        scaling: str = "minmax",
         max_rows: int = SAMPLE_ROWS,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -61,6 +62,7 @@ class EnsembleSelector(TableSelector):
         self.evaluations = evaluations
         self.max_features = max_features
         self.max_redundancy = max_redundancy
+        self.scaling = scaling
         self.max_rows = max_rows
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -68,7 +70,7 @@ class EnsembleSelector(TableSelector):
     def _select(self, table: LabelledTable) -> Masks:
         if not self.optimizers:
             raise ValueError("optimizers must name at least one optimizer")
-        rng = generator(self.random_state)
+        table, rng = table.scaled_by(self.scaling), generator(self.random_state)
         with (
             sampled_fitness(table, "error", self.max_rows, self.n_jobs, rng) as fitness,
             progress("Selecting features", self.evaluations * len(self.optimizers)) as advance,

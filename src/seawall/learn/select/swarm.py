@@ -19,7 +19,7 @@ class SwarmSelector(TableSelector):
     """Search for the columns on which a five-nearest-neighbour vote does best.
 
     The vote runs on one stratified sample of `max_rows` rows, so the cost hardly grows with the table.
-    It weighs min-max scaled columns alike, and so undervalues a column with a long tail.
+    Among hundreds of columns that are mostly noise, a thousand evaluations are too few to shed them.
 
     Parameters
     ----------
@@ -30,6 +30,8 @@ class SwarmSelector(TableSelector):
         `0.1 * share + 0.45 * FPR + 0.45 / TPR`, for all attack classes together against the ordinary one.
     ordinary : the ordinary class, for "rates". By default it is the one called normal, benign, 0 or false,
         or else the lowest number.
+    scaling : how the vote sees numbers. "minmax" suits a classifier that gets min-max scaled columns too.
+        "rank" suits trees, and keeps a long tail from hiding the differences between a column's usual values.
     max_rows : the size of the sample. Two thirds of it vote, and a third is judged.
     n_jobs : threads; -1 is one for each core. The result does not depend on it.
 
@@ -57,6 +59,7 @@ class SwarmSelector(TableSelector):
         n_features: int | None = None,
         fitness: str = "error",
         ordinary: Hashable | None = None,
+        scaling: str = "minmax",
         max_rows: int = SAMPLE_ROWS,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -67,6 +70,7 @@ class SwarmSelector(TableSelector):
         self.n_features = n_features
         self.fitness = fitness
         self.ordinary = ordinary
+        self.scaling = scaling
         self.max_rows = max_rows
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -74,7 +78,7 @@ class SwarmSelector(TableSelector):
     def _select(self, table: LabelledTable) -> Masks:
         if self.fitness == "rates":
             table = table.ordinary_or_attack(self.ordinary)
-        rng = generator(self.random_state)
+        table, rng = table.scaled_by(self.scaling), generator(self.random_state)
         with (
             sampled_fitness(table, self.fitness, self.max_rows, self.n_jobs, rng) as fitness,
             progress(f"Selecting features with {self.optimizer}", self.evaluations) as advance,

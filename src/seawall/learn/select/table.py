@@ -16,6 +16,8 @@ from seawall.tables import as_text
 
 Indices = NDArray[np.intp]
 
+SCALINGS = ("minmax", "rank")
+
 
 @dataclass(frozen=True)
 class LabelledTable:
@@ -24,6 +26,7 @@ class LabelledTable:
     frame: pl.DataFrame
     labels: Indices
     classes: pl.Series
+    scaling: str = "minmax"
 
     @classmethod
     def read(cls, X: Any, y: Any) -> Self:
@@ -60,6 +63,9 @@ class LabelledTable:
         labels = attack.to_numpy().astype(np.intp)[self.labels]
         return replace(self, labels=labels, classes=pl.Series(self.classes.name, [0, 1]))
 
+    def scaled_by(self, scaling: str) -> Self:
+        return replace(self, scaling=scaling)
+
     def take(self, rows: Indices) -> Self:
         return replace(self, frame=self.frame[rows], labels=self.labels[rows])
 
@@ -73,10 +79,12 @@ class LabelledTable:
             text = as_text(series if rows is None else series[rows])
             return text.rank("dense").fill_null(0).cast(pl.Float64).to_numpy()
         numbers: Any = _numbers(series)
+        sample = numbers if rows is None else numbers[rows]
+        if self.scaling == "rank":
+            numbers = sample = sample.rank()
         span = (numbers.max() or 0.0) - (numbers.min() or 0.0)
-        numbers = numbers if rows is None else numbers[rows]
         # From the median and not the minimum, or one wild value would round the rest together.
-        return np.asarray((numbers - (numbers.median() or 0.0)).fill_null(0).to_numpy() / (span or 1.0))
+        return np.asarray((sample - (sample.median() or 0.0)).fill_null(0).to_numpy() / (span or 1.0))
 
     def require_variation(self, varies: NDArray[np.bool_]) -> None:
         if not varies.any():

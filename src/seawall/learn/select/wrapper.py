@@ -7,18 +7,19 @@ from numbers import Integral
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from seawall.learn.columns import DataError
 from seawall.learn.optimize import decode_masks, minimize
 from seawall.learn.select.fitness import Ballot, Fitness, Floats, Masks
 from seawall.learn.select.sampling import voters_and_judged
-from seawall.learn.select.table import LabelledTable
+from seawall.learn.select.table import SCALINGS, LabelledTable
 
 SAMPLE_ROWS = 6000
 SEARCH_CONSTRAINTS = {
     "population": [Interval(Integral, 2, None, closed="left")],
     "evaluations": [Interval(Integral, 1, None, closed="left")],
+    "scaling": [StrOptions(set(SCALINGS))],
     "max_rows": [Interval(Integral, 6, None, closed="left")],
     "n_jobs": [Integral, None],
     "random_state": ["random_state"],
