@@ -6,13 +6,15 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from seawall.errors import DamagedInputError, SeawallError
 from seawall.files import Stream, open_input
+from seawall.inputs import Input
+from seawall.words import count
 
 HEAD_BYTES = 1 << 20
 _BATCH_BYTES = 1 << 25
@@ -51,10 +53,8 @@ class Table:
 
     frame: pl.DataFrame
     whole: pl.Series
+    account: Input
     has_header: bool = True
-    skipped: Counter[str] = field(default_factory=Counter)
-    repaired: Counter[str] = field(default_factory=Counter)
-    damage: str | None = None
 
 
 def column_key(name: str) -> str:
@@ -67,7 +67,8 @@ def find_layout(head: bytes) -> Layout:
     lines = _unix_lines(head).decode("utf-8-sig", errors="replace").split("\n")
     if len(head) >= HEAD_BYTES:
         lines.pop()
-    if "\0" in "".join(lines[:2]):
+    start = "\n".join(lines[:100])[:4096]
+    if (start.count("\0") + start.count("\ufffd")) * 10 > len(start):
         raise SeawallError("not a table: it is neither UTF-8 text nor Parquet")
     if not head.strip():
         raise SeawallError("the file is empty")
@@ -80,7 +81,8 @@ def find_layout(head: bytes) -> Layout:
     header_line = _header_line(rows, width)
     if header_line is None:
         first = min(line for line, row in rows.items() if len(row) == width and _filled(row) > 1)
-        header, names, lines_above = None, [""] * width, first - 1
+        header, names = None, [""] * width
+        lines_above = max((line for line in rows if line < first), default=0)
     else:
         header, lines_above = tuple(rows[header_line]), header_line
         names = _fit_header(rows[header_line], width, rows.values())
@@ -124,14 +126,18 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
     names: dict[int, int] = {}
     for line, row in rows.items():
         cells = [row[index] for index in numeric if index < len(row)]
-        distinct = len(set(row) - {""})
-        if len(row) == width and _filled(row) * 2 > width and _numbers(cells) * 2 > _filled(cells):
+        distinct = _filled(set(row))
+        if _numbers(cells) * 2 <= _filled(cells):
+            if distinct * 2 >= width and distinct > 1:
+                names[line] = distinct
+        elif max(names.values(), default=0) * 4 > width * 3:
+            break
+        # Until there is a good header, a sparse row of numbers may be one of an export's details.
+        elif len(row) == width and _filled(row) * 2 > width:
             # pandas names columns 0, 1, 2 when it has nothing better.
             if not names and list(filter(None, row))[:3] == ["0", "1", "2"] and distinct >= width - 1:
                 return line
             break
-        if distinct * 2 >= width and distinct > 1:
-            names[line] = distinct
     # With no numbers to mark where the data starts, the first of the best rows is the header.
     return max(names, key=lambda line: (names[line], line if numeric else -line), default=None)
 
@@ -171,10 +177,10 @@ def _has_decimal_comma(rows: dict[int, list[str]]) -> bool:
     return False
 
 
-def text_batches(stream: Stream, layout: Layout, skipped: Counter[str]) -> Iterator[pl.DataFrame]:
+def text_batches(stream: Stream, layout: Layout, account: Input) -> Iterator[pl.DataFrame]:
     """The data rows as trimmed text, with their `LINE` and whether they are `WHOLE`, a batch at a time.
 
-    Empty rows and repeated headers are left out and counted in `skipped`.
+    Empty rows and repeated headers are left out and counted in `account`.
     """
     names, separator = layout.names, layout.separator.encode()
     schema = dict.fromkeys((*names, WHOLE), pl.String)
@@ -183,6 +189,8 @@ def text_batches(stream: Stream, layout: Layout, skipped: Counter[str]) -> Itera
         if line == 1:
             block = b"".join(block.removeprefix(codecs.BOM_UTF8).split(b"\n", layout.lines_above)[-1:])
             line += layout.lines_above
+            if titles := layout.lines_above - bool(layout.header):
+                account.skip("above the table", titles)
         if not block:
             continue
         try:
@@ -199,16 +207,21 @@ def text_batches(stream: Stream, layout: Layout, skipped: Counter[str]) -> Itera
             )
         except pl.exceptions.PolarsError as error:
             raise SeawallError(f"a quotation mark is out of place, on line {line} or later") from error
+        lines = block.count(b"\n")
+        if frame.height < lines:  # a quoted cell spans lines, and got the mark too
+            frame = frame.select(
+                pl.all().str.replace_all(f"{layout.separator}{_ROW_END}\n", "\n", literal=True)
+            )
         frame = frame.with_row_index(LINE, line).select(
             LINE,
             pl.col(WHOLE).eq_missing(_ROW_END),
             pl.exclude(LINE, WHOLE).str.strip_chars(_PADDING + _ROW_END),
         )
-        line += block.count(b"\n")
-        yield _data_rows(frame, layout, skipped)
+        line += lines
+        yield _data_rows(frame, layout, account)
 
 
-def _data_rows(frame: pl.DataFrame, layout: Layout, skipped: Counter[str]) -> pl.DataFrame:
+def _data_rows(frame: pl.DataFrame, layout: Layout, account: Input) -> pl.DataFrame:
     cells = [pl.nth(index + 2) for index in range(len(layout.names))]
     fillers = {"empty row": pl.all_horizontal(cell.fill_null("") == "" for cell in cells)}
     if layout.header:
@@ -217,7 +230,7 @@ def _data_rows(frame: pl.DataFrame, layout: Layout, skipped: Counter[str]) -> pl
     for reason, test in fillers.items():
         matches = frame.select(test).to_series()
         if matches.any():
-            skipped[reason] += int(matches.sum())
+            account.skip(reason, int(matches.sum()))
             frame = frame.filter(~matches)
     return frame
 
@@ -299,11 +312,11 @@ def read_table(path: str | Path) -> Table:
     with open_input(path) as stream:
         head = stream.peek(HEAD_BYTES)
         if head.startswith(b"PAR1"):
-            return _read_parquet(stream)
-        return _read_text(stream, find_layout(head))
+            return _read_parquet(stream, Input(str(path)))
+        return _read_text(stream, find_layout(head), Input(str(path)))
 
 
-def _read_parquet(stream: Stream) -> Table:
+def _read_parquet(stream: Stream, account: Input) -> Table:
     content = io.BytesIO()
     while more := stream.read(_BATCH_BYTES):
         content.write(more)
@@ -312,39 +325,41 @@ def _read_parquet(stream: Stream) -> Table:
         frame = pl.read_parquet(content)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise SeawallError("the Parquet file is cut off or corrupt") from error
+    if frame.is_empty():
+        raise SeawallError("the table has no rows")
     frame.columns = list(_distinct(frame.columns))
-    table = Table(frame, pl.repeat(True, frame.height, eager=True))
+    account.use(frame.height)
     rows = pl.int_range(1, frame.height + 1, eager=True)
-    table.frame = pl.DataFrame([_typed(column, rows, "row", table.repaired) for column in frame])
-    return table
+    typed = pl.DataFrame([_typed(column, rows, "row", account) for column in frame])
+    return Table(typed, pl.repeat(True, frame.height, eager=True), account)
 
 
-def _read_text(stream: Stream, layout: Layout) -> Table:
-    table = Table(pl.DataFrame(), pl.Series(dtype=pl.Boolean), has_header=layout.header is not None)
-    lines = pl.Series(dtype=pl.UInt32)
+def _read_text(stream: Stream, layout: Layout, account: Input) -> Table:
+    whole, lines = pl.Series(dtype=pl.Boolean), pl.Series(dtype=pl.UInt32)
     parts: dict[str, list[pl.Series]] = {name: [] for name in layout.names}
     try:
-        for batch in text_batches(stream, layout, table.skipped):
-            table.whole.append(batch[WHOLE])
+        for batch in text_batches(stream, layout, account):
+            whole.append(batch[WHOLE])
             lines.append(batch[LINE])
             rows = batch.filter(WHOLE)
             for name, column in parts.items():
                 column.append(_numbers_if_all(rows[name], layout.decimal_comma))
     except DamagedInputError as error:
-        if not table.whole.any():
+        if not whole.any():
             raise
-        table.damage = str(error)
-    if len(broken := lines.filter(~table.whole)):
-        table.skipped[f"not {len(parts)} cells, first on line {broken[0]}"] = len(broken)
-    if not table.whole.any():
+        account.error = str(error)
+    if not whole.any():
         raise SeawallError(
-            f"no row has the header's {len(parts)} cells" if len(broken) else "the table has no rows"
+            f"no row has the header's {len(parts)} cells" if len(whole) else "the table has no rows"
         )
-    lines = lines.filter(table.whole)
-    table.frame = pl.DataFrame(
-        [_typed(join_columns(column), lines, "line", table.repaired) for column in parts.values()]
-    )
-    return table
+    if len(broken := lines.filter(~whole)):
+        account.skip(f"not a row of {len(parts)} cells", len(broken), broken[0])
+    lines = lines.filter(whole)
+    account.use(len(lines))
+    columns = [_typed(join_columns(parts.pop(name)), lines, "line", account) for name in layout.names]
+    while len(columns) > 1 and columns[-1].name == f"column_{len(columns)}" and not columns[-1].count():
+        columns.pop()  # only a separator at the end of each row
+    return Table(pl.DataFrame(columns), whole, account, layout.header is not None)
 
 
 def _numbers_if_all(text: pl.Series, decimal_comma: bool) -> pl.Series:
@@ -357,7 +372,7 @@ def _numbers_if_all(text: pl.Series, decimal_comma: bool) -> pl.Series:
     return text.replace("", None)
 
 
-def _typed(column: pl.Series, places: pl.Series, unit: str, repaired: Counter[str]) -> pl.Series:
+def _typed(column: pl.Series, places: pl.Series, unit: str, account: Input) -> pl.Series:
     """Settle whether a column is numbers or text. A few stray words among numbers become gaps."""
     if column.dtype.is_numeric() or column.dtype in (pl.Null, pl.Boolean):
         return column.cast(pl.Float64)
@@ -373,9 +388,11 @@ def _typed(column: pl.Series, places: pl.Series, unit: str, repaired: Counter[st
         return numbers if numbers.count() else text
     # Few numbers beside words are categories too, such as 0 for "no HTTP method".
     if len(strays) * 10 <= numbers.count() and numbers.drop_nulls().n_unique() > strays.n_unique() + 1:
-        first = f"{strays[0][:40]!r} on {unit} {places.filter(stray)[0]}"
-        repaired[f"text among the numbers of {column.name} read as missing, first {first}"] = len(strays)
+        first = f"first {strays[0][:40]!r} on {unit} {places.filter(stray)[0]}"
+        account.notes.append(
+            f"{count(len(strays), 'word')} among the numbers of {column.name} read as missing: {first}"
+        )
         return numbers
     if garbled := int(text.str.contains("\ufffd", literal=True).sum()):
-        repaired[f"unreadable characters in {column.name}"] = garbled
+        account.notes.append(f"{count(garbled, 'cell')} of {column.name} with unreadable characters")
     return text

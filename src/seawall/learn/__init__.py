@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from seawall.learn.classify import *  # noqa: F403
     from seawall.learn.datasets.loading import Dataset as Dataset
     from seawall.learn.datasets.loading import load_dataset as load_dataset
     from seawall.learn.metrics import evaluate as evaluate
@@ -11,22 +12,28 @@ if TYPE_CHECKING:
     from seawall.learn.model_file import load_model as load_model
     from seawall.learn.model_file import save_model as save_model
     from seawall.learn.optimize import minimize as minimize
+    from seawall.learn.prepare import *  # noqa: F403
     from seawall.learn.recipes import recipe as recipe
+    from seawall.learn.select import *  # noqa: F403
 
 # Imported on first use, so that loading a table does not wait for scikit-learn or Numba.
 _HOMES = {
     name: module
     for module, names in {
+        "classify": """ClusterClassifier GridTuner IHNNClassifier LightGBMClassifier NetworkClassifier
+            SampledSVMClassifier SwarmTuner""",
         "datasets.loading": "Dataset load_dataset",
         "metrics": "evaluate",
         "model": "Model",
         "model_file": "load_model save_model",
         "optimize": "minimize",
+        "prepare": """DistanceImputer DistinctColumns IntegerGrader LogCompressor PrincipalComponents
+            TableEncoder""",
         "recipes": "recipe",
+        "select": "CorrelationSelector EnsembleSelector SwarmSelector",
     }.items()
     for name in names.split()
 }
-__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -36,4 +43,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOMES)

@@ -1,18 +1,192 @@
-"""Recipes: named pipelines over the shared parts."""
+"""Recipes: named pipelines over the shared parts. docs/methods.md has the papers behind them."""
 
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from seawall.errors import SeawallError
-from seawall.learn.prepare import TableEncoder
+from seawall.learn.classify import (
+    ClusterClassifier,
+    GridTuner,
+    IHNNClassifier,
+    LightGBMClassifier,
+    NetworkClassifier,
+    SampledSVMClassifier,
+    SwarmTuner,
+)
+from seawall.learn.classify.base import require
+from seawall.learn.optimize import OPTIMIZERS
+from seawall.learn.prepare import (
+    DistanceImputer,
+    DistinctColumns,
+    IntegerGrader,
+    LogCompressor,
+    PrincipalComponents,
+    TableEncoder,
+)
+from seawall.learn.select import CorrelationSelector, EnsembleSelector, SwarmSelector
+
+_NEIGHBOURS = KNeighborsClassifier(5, algorithm="brute")
+CLASSIFIERS: Mapping[str, Any] = {
+    # Without the L2 term, a rare class makes multi-class boosting diverge.
+    "trees": HistGradientBoostingClassifier(min_samples_leaf=5, l2_regularization=1.0, early_stopping=False),
+    "lightgbm": LightGBMClassifier(),
+    "forest": RandomForestClassifier(100, criterion="entropy", n_jobs=-1),
+    "svm": SampledSVMClassifier(),
+    "knn": _NEIGHBOURS,
+    "voting": VotingClassifier(
+        [("tree", DecisionTreeClassifier()), ("knn", _NEIGHBOURS), ("bayes", GaussianNB())], voting="soft"
+    ),
+    "kmeans-birch": ClusterClassifier(),
+    "ihnn": IHNNClassifier(),
+    "acnn": NetworkClassifier("acnn"),
+    **{name: NetworkClassifier(name, noise=0.01) for name in ("cnn-lstm", "cnn", "rnn", "lstm")},
+    **{name: NetworkClassifier(name, dropout=0.2) for name in ("lstm-bigru", "bigru")},
+}
+SELECTORS: Mapping[str, Any] = {
+    "none": None,
+    "correlation": CorrelationSelector(),
+    "ensemble": EnsembleSelector(),
+    **{name: SwarmSelector(name) for name in OPTIMIZERS},
+}
+
+_ENCODE = {"encode": TableEncoder()}
+_FILL = {"fill": SimpleImputer(strategy="median", keep_empty_features=True)}
+_SCALE = {"log": LogCompressor(), "scale": MinMaxScaler(clip=True)}
+_USUAL = _ENCODE | _FILL | _SCALE
 
 
-def recipe(name: str = "default", *, random_state: int = 0, **_: Any) -> Any:
-    if name != "default":
-        raise SeawallError(f"there is no recipe {name}")
-    trees = HistGradientBoostingClassifier(
-        min_samples_leaf=5, l2_regularization=1.0, early_stopping=False, random_state=random_state
+@dataclass(frozen=True)
+class Recipe:
+    """`variants` are the recipe's own forms of classifiers that share a name with the general ones."""
+
+    classifier: str
+    prepare: Mapping[str, Any] = field(default_factory=lambda: _USUAL)
+    selector: Any = None
+    tuner: str = "none"
+    variants: Mapping[str, Any] = field(default_factory=dict)
+
+
+RECIPES: Mapping[str, Recipe] = {
+    "default": Recipe("trees", prepare=_ENCODE),
+    "gscso-ihnn": Recipe(
+        "ihnn",
+        prepare=_ENCODE
+        | {"distinct": DistinctColumns()}
+        | _SCALE
+        | {"fill": DistanceImputer(), "pca": PrincipalComponents()},
+        selector=SwarmSelector("gscso"),
+    ),
+    "oblrio-acnn": Recipe(
+        "acnn",
+        prepare={
+            "encode": TableEncoder(ignore=("duration", "dur", "flow_duration", "flow_duration_milliseconds"))
+        }
+        | _FILL
+        | {"grade": IntegerGrader()}
+        | _SCALE,
+        selector=SwarmSelector("obl-rso", evaluations=2090, fitness="rates"),
+    ),
+    "swarm-cnn-lstm": Recipe("cnn-lstm", selector=EnsembleSelector()),
+    "edos-ml": Recipe(
+        "forest",
+        selector=CorrelationSelector(),
+        variants={
+            "cnn": NetworkClassifier("cnn", kernel=5, pool=4, dropout=0.5, dense=512, batch_size=50),
+            "lstm": NetworkClassifier("lstm", dropout=0.5, dense=512, batch_size=50),
+        },
+    ),
+    "crea-hdlmoa": Recipe(
+        "lstm-bigru",
+        selector=SwarmSelector("rime"),
+        tuner="mpoa",
+        variants={"lstm": NetworkClassifier("lstm", dropout=0.2)},
+    ),
+    # The papers' rivals: each classifier by itself, on all features.
+    **{name: Recipe(name) for name in CLASSIFIERS},
+}
+
+
+def recipe(
+    name: str = "default",
+    *,
+    selector: str | None = None,
+    classifier: str | None = None,
+    tuner: str | None = None,
+    without: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    random_state: int | None = 0,
+) -> Any:
+    """An unfitted scikit-learn Pipeline. It learns two classes or many, as `y` has them.
+
+    `selector`, `classifier` and `tuner` swap a part by name, and "none" drops a selector or tuner.
+    `without` drops steps by name, and `settings` changes them, as in `{"select.n_features": 5}`.
+    """
+    steps = _steps(RECIPES[_one_of("recipe", name, RECIPES)], selector, classifier, tuner)
+    for step in dict.fromkeys(without):
+        del steps[
+            _one_of("step to leave out", step, [key for key in steps if key not in ("encode", "classify")])
+        ]
+    for part in steps.values():
+        part.set_params(**{key: random_state for key in part.get_params() if key.endswith("random_state")})
+    for setting, value in (settings or {}).items():
+        _change(steps, setting, value)
+    # A missing extra should show now, not after minutes of selection.
+    if isinstance(steps["classify"], NetworkClassifier):
+        require("torch", "deep")
+    if isinstance(steps["classify"], LightGBMClassifier):
+        require("lightgbm", "lightgbm")
+    if "tune" in steps:
+        steps["classify"] = steps.pop("tune").set_params(estimator=steps["classify"])
+    return Pipeline(list(steps.items()))
+
+
+def _steps(base: Recipe, selector: str | None, classifier: str | None, tuner: str | None) -> dict[str, Any]:
+    classifiers = {**CLASSIFIERS, **base.variants}
+    classify = classifiers[_one_of("classifier", classifier or base.classifier, classifiers)]
+    # Only the boosted trees take gaps and raw sizes as they come.
+    prepare = _USUAL if base.prepare is _ENCODE and classify is not CLASSIFIERS["trees"] else base.prepare
+    select = base.selector if selector is None else SELECTORS[_one_of("selector", selector, SELECTORS)]
+    if isinstance(select, SwarmSelector) and isinstance(base.selector, SwarmSelector):
+        # Another optimiser gets the same fitness and budget, or the comparison would mean nothing.
+        select = clone(base.selector).set_params(optimizer=select.optimizer)
+    is_network = isinstance(classify, NetworkClassifier)
+    tuner = _one_of("tuner", tuner or (base.tuner if is_network else "none"), ["none", "grid", *OPTIMIZERS])
+    if tuner != "none" and not is_network:
+        raise SeawallError(f"a tuner needs a network, and {classifier or base.classifier} is not one")
+    tune = (
+        None
+        if tuner == "none"
+        else GridTuner(classify)
+        if tuner == "grid"
+        else SwarmTuner(classify, optimizer=tuner)
     )
-    return Pipeline([("encode", TableEncoder()), ("classify", trees)])
+    steps = {**prepare, "select": select, "classify": classify, "tune": tune}
+    return {step: clone(part) for step, part in steps.items() if part is not None}
+
+
+def _change(steps: dict[str, Any], setting: str, value: Any) -> None:
+    step, _, key = setting.partition(".")
+    part = steps[_one_of("step", step, steps)]
+    keys = [name for name in part.get_params() if not name.startswith("estimator")]
+    part.set_params(**{_one_of(f"setting of {step}", key, keys): value})
+    if hasattr(part, "_parameter_constraints"):
+        try:
+            part._validate_params()
+        except ValueError as error:
+            raise SeawallError(f"{setting}: {error}") from error
+
+
+def _one_of(kind: str, name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise SeawallError(f"there is no {kind} called {name!r}; choose from: {', '.join(known)}")
+    return name

@@ -26,7 +26,10 @@ def fit(pipeline: Any, data: Dataset) -> int:
     rows = _without_excess_copies(data)
     if excess := data.X.height - len(rows):
         tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
-    pipeline.fit(data.X[rows], data.y[rows])
+    try:
+        pipeline.fit(data.X[rows], data.y[rows])
+    except ValueError as error:
+        raise DataError(f"cannot train on these {len(rows):,} rows: {error}") from error
     return len(rows)
 
 

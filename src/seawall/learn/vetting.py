@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from seawall.errors import SeawallError
+from seawall.learn.optimize import Choice, Linear, Log
 
 # Data and objects only: no function, method or constructor call.
 _LOADERS = {
@@ -57,7 +58,11 @@ def _is_allowed(name: str) -> bool:
         return bool(_PLAIN_TYPES.fullmatch(name) or _SCIKIT_LEARN.fullmatch(name))
     module, _, attribute = name.rpartition(".")
     found = getattr(import_module(module), attribute)
-    return isinstance(found, type) and issubclass(found, BaseEstimator) and found.__module__ == module
+    return (
+        isinstance(found, type)
+        and issubclass(found, BaseEstimator | Choice | Linear | Log)
+        and found.__module__ == module
+    )
 
 
 def _walk(root: Any) -> Iterator[Any]:
@@ -89,7 +94,7 @@ def check_indices(pipeline: Any) -> None:
             raise SeawallError(f"the model's {type(item).__name__} is corrupt")
 
 
-def is_sound_tree(left: Any, right: Any, feature: Any, leaf: Any, width: int) -> bool:
+def _is_sound_tree(left: Any, right: Any, feature: Any, leaf: Any, width: int) -> bool:
     """Whether every branch tests a real feature and leads further on, so that any walk ends at a leaf."""
     branches = np.flatnonzero(~leaf)
     onward = all(((side[branches] > branches) & (side[branches] < len(leaf))).all() for side in (left, right))
@@ -100,7 +105,7 @@ def _boosted_trees(model: Any) -> bool:
     return model._preprocessor is None and all(
         type(tree).__name__ == "TreePredictor"
         and not (nodes := tree.nodes)["is_categorical"].any()
-        and is_sound_tree(
+        and _is_sound_tree(
             nodes["left"], nodes["right"], nodes["feature_idx"], nodes["is_leaf"] != 0, model.n_features_in_
         )
         for trees in model._predictors
@@ -114,7 +119,7 @@ def _decision_tree(model: Any) -> bool:
     tree = model.tree_
     left, right = tree.children_left, tree.children_right
     whole = type(tree).__name__ == "Tree" and tree.node_count == tree.capacity
-    return whole and is_sound_tree(left, right, tree.feature, left == -1, model.n_features_in_)
+    return whole and _is_sound_tree(left, right, tree.feature, left == -1, model.n_features_in_)
 
 
 def _forest(model: Any) -> bool:
@@ -149,7 +154,16 @@ def _support_vectors(model: Any) -> bool:
     )
 
 
+def _flat_trees(model: Any) -> bool:
+    nodes, roots = model.nodes_, model.roots_
+    rooted = len(model.classes_) >= 2 and roots.min() >= 0 and roots.max() < len(nodes)
+    return rooted and _is_sound_tree(
+        nodes["left"], nodes["right"], nodes["feature"], nodes["feature"] < 0, model.n_features_in_
+    )
+
+
 _SOUND = {
+    "LightGBMClassifier": _flat_trees,
     "HistGradientBoostingClassifier": _boosted_trees,
     "DecisionTreeClassifier": _decision_tree,
     "ExtraTreeClassifier": _decision_tree,

@@ -9,8 +9,8 @@ import polars as pl
 
 from seawall.console import printable, tell
 from seawall.files import replacing
+from seawall.inputs import Input
 from seawall.learn.columns import name_some
-from seawall.learn.datasets.loading import Input
 
 if TYPE_CHECKING:
     from seawall.learn.metrics import Evaluation
@@ -21,12 +21,13 @@ _MAX_MATRIX_CLASSES = 10
 def tell_inputs(inputs: Iterable[Input], dropped: Mapping[str, str] | None = None) -> None:
     """Account for every row, repair and dropped column, on standard error."""
     for file in inputs:
-        skipped = "".join(f"; {count:,} skipped ({reason})" for reason, count in file.skipped.items())
-        tell(f"{file.path}: {file.format}, {file.used:,} of {file.read:,} rows used{skipped}")
-        for reason, count in file.repaired.items():
-            tell(f"{file.path}: {count:,} {'cell' if count == 1 else 'cells'}: {reason}")
-        for note in file.notes:
-            tell(f"{file.path}: {note}")
+        parts = [f"{file.format}, {file.used:,} of {file.read:,} rows used"]
+        for reason, count in file.skipped.items():
+            first = f", first at line {file.first_skipped[reason]}" if reason in file.first_skipped else ""
+            parts.append(f"{count:,} skipped ({reason}{first})")
+        damage = [f"{file.error}; the rows before that are used"] if file.error else []
+        for line in ["; ".join(parts), *file.notes, *damage]:
+            tell(f"{file.path}: {line}")
     by_reason = defaultdict(list)
     for name, reason in (dropped or {}).items():
         by_reason[reason].append(name)

@@ -21,6 +21,7 @@ def tidy_labels(column: pl.Series, benchmark: Benchmark, normal: Sequence[str] =
     labels = as_text(column).str.strip_chars().replace("", None)
     for pattern, replacement in benchmark.spellings.items():
         labels = labels.str.replace_all(pattern, replacement)
+    labels = labels.str.normalize("NFKC")
     if benchmark.blank_is_normal and column.name.casefold() == benchmark.labels[0]:
         labels = labels.fill_null("Normal")
     listed = labels.str.to_lowercase().is_in([word.lower() for word in normal])

@@ -29,6 +29,8 @@ def leak_reason(column: pl.Series, attack: pl.Series | None, benchmark: Benchmar
     key = column_key(column.name)
     if column.dtype not in (pl.Float64, pl.String):
         return "neither numbers nor text"
+    if not column.count():
+        return "empty"
     if benchmark.marks and key in map(column_key, benchmark.labels):
         return "another label"
     for reason, pattern in _NAMES.items():

@@ -1,8 +1,8 @@
 """From files to features and labels."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,29 +11,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.errors import SeawallError
+from seawall.inputs import Input
 from seawall.learn.columns import DataError, find_columns, name_some, take_columns
 from seawall.learn.datasets.benchmarks import PLAIN_TABLE, Benchmark, recognise
 from seawall.learn.datasets.labels import families_of, is_attack, spell_alike, tidy_labels
 from seawall.learn.datasets.leaks import leak_reason
-from seawall.tables import Table, join_columns, read_table
+from seawall.learn.datasets.traffic import is_traffic, read_traffic
+from seawall.learn.features import FEATURES
+from seawall.tables import column_key, join_columns, read_table
+from seawall.words import count
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-
-
-@dataclass
-class Input:
-    """The account of one file: read = used + skipped. `repaired` counts cells."""
-
-    path: str
-    format: str
-    used: int
-    skipped: Counter[str]
-    repaired: Counter[str]
-    notes: list[str]
-
-    @property
-    def read(self) -> int:
-        return self.used + self.skipped.total()
+_TRAFFIC = Benchmark("traffic", marks=(), labels=("label",))
 
 
 @dataclass
@@ -76,7 +65,7 @@ def load_dataset(
     `label` names the label column, and `normal` adds to the labels that mean no attack.
     `drop` and `keep` overrule the choice of columns.
     """
-    files = _open_all(paths)
+    files = _open_all(paths, own_columns=column_key(label or "label") != "label")
     label_column, labels, groups = _take_labels(files, [label] if label else [], normal, must=bool(label))
     frame, dropped = _common_columns(files)
     benchmark = files[0].benchmark
@@ -98,7 +87,7 @@ def load_test_set(
     paths: Paths, columns: Sequence[str], *, label: str | None, usual_label: str, normal: Sequence[str]
 ) -> Dataset:
     """Load labelled rows for a model that takes `columns` and was trained with `usual_label`."""
-    files = _open_all(paths)
+    files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
     label_column, labels, groups = _take_labels(files, [label or usual_label], normal, must=bool(label))
     features = _join([_take(file, columns) for file in files])
     attack = is_attack(labels).cast(pl.Int64).to_numpy()
@@ -107,12 +96,13 @@ def load_test_set(
 
 def load_rows(paths: Paths, columns: Sequence[str]) -> tuple[pl.DataFrame, pl.Series, list[Input]]:
     """The given columns of every whole row, and for each input row whether it was whole."""
-    files = _open_all(paths)
+    files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
     features = _join([_take(file, columns) for file in files])
     return features, pl.concat([file.whole for file in files]), [file.account for file in files]
 
 
-def _open_all(paths: Paths) -> list[_File]:
+def _open_all(paths: Paths, *, own_columns: bool) -> list[_File]:
+    """With `own_columns`, a table that is also a flow log gives its columns, not flow features."""
     names: list[str] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         inside = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
@@ -121,29 +111,46 @@ def _open_all(paths: Paths) -> list[_File]:
         names += map(str, inside)
     if not names:
         raise SeawallError("no files were given")
-    return [_open(name) for name in names]
+    return [_open(name, own_columns) for name in names]
 
 
-def _open(path: str) -> _File:
+def _open(path: str, own_columns: bool) -> _File:
     try:
-        table = read_table(path)
+        # A pipe can be read only once, so it has to be a table.
+        if not (Path(path).is_file() and is_traffic(path)):
+            return _open_table(path)
+        if own_columns:
+            with suppress(SeawallError):
+                return _open_table(path)
+        frame, account = read_traffic(path)
     except SeawallError as error:
         raise SeawallError(f"{path}: {error}") from error
+    if frame.is_empty():
+        raise SeawallError(f"{path}: it holds no flows")
+    return _File(frame, pl.repeat(True, frame.height, eager=True), _TRAFFIC, account)
+
+
+def _open_table(path: str) -> _File:
+    table = read_table(path)
     benchmark, frame = recognise(table)
-    notes = [f"{table.damage}; the rows before that are used"] if table.damage else []
+    account = table.account
+    account.format = benchmark.name
     part = benchmark.parts.get(frame.height)
     if part and any(other[:4] in Path(path).name.lower() for other in set(benchmark.parts.values()) - {part}):
-        notes.append(f"by its {frame.height:,} rows this is the official {part} set, despite its name")
-    account = Input(path, benchmark.name, frame.height, table.skipped, table.repaired, notes)
-    return _File(_without_infinities(frame, table), table.whole, benchmark, account)
+        account.notes.append(
+            f"by its {frame.height:,} rows this is the official {part} set, despite its name"
+        )
+    return _File(_without_infinities(frame, account), table.whole, benchmark, account)
 
 
-def _without_infinities(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
-    columns = frame.get_columns()
+def _without_infinities(frame: pl.DataFrame, account: Input) -> pl.DataFrame:
+    columns, repairs = frame.get_columns(), 0
     for index, column in enumerate(columns):
         if column.dtype == pl.Float64 and (unusable := ~column.is_finite().fill_null(True)).any():
-            table.repaired["infinite or NaN, read as missing"] += int(unusable.sum())
+            repairs += int(unusable.sum())
             columns[index] = column.set(unusable, None)
+    if repairs:
+        account.notes.append(f"{count(repairs, 'cell')} of infinity or NaN read as missing")
     return pl.DataFrame(columns)
 
 
@@ -159,8 +166,8 @@ def _take_labels(
             raise DataError(f"{file.account.path}: the label column {name} is empty")
         file.frame = pl.DataFrame([column for column in file.frame if column.name != name])
         if tidy.has_nulls():
-            file.account.skipped["no label"] += tidy.null_count()
-            file.account.used -= tidy.null_count()
+            file.account.use(-tidy.null_count())
+            file.account.skip("no label", tidy.null_count())
             file.frame, tidy = file.frame.filter(tidy.is_not_null()), tidy.drop_nulls()
         names.append(name)
         labels.append(tidy)
@@ -172,6 +179,8 @@ def _label_column(file: _File, candidates: list[str], *, must: bool) -> str:
     found = find_columns(file.frame.columns, candidates if must else [*candidates, *PLAIN_TABLE.labels])
     if found:
         return next(iter(found.values()))
+    if file.benchmark is _TRAFFIC:
+        raise DataError(f"{file.account.path}: this traffic has no labels")
     problem = f"there is no column {candidates[0]}" if must else "no label column; name one with --label"
     raise DataError(f"{file.account.path}: {problem}. Its columns: {name_some(file.frame.columns, 100)}")
 

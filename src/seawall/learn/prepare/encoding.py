@@ -66,7 +66,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if categories is None:
                 matrix[:, position] = _numbers(frame[name]).to_numpy()
             else:
-                codes = as_text(frame[name]).cast(pl.Enum(categories), strict=False).to_physical()
+                codes = _category_codes(as_text(frame[name]), categories)
                 matrix[codes.is_not_null().arg_true(), position + codes.drop_nulls().cast(pl.Int64)] = 1
             position += 1 if categories is None else len(categories)
         return matrix
@@ -83,6 +83,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _category_codes(text: pl.Series, categories: list[str]) -> pl.Series:
+    """Each cell's place among `categories`. Letter case counts only where it tells two of them apart."""
+    exact = text.cast(pl.Enum(categories), strict=False).to_physical()
+    folded = _folded(pl.Series(categories, dtype=pl.String))
+    if exact.null_count() == text.null_count() or folded.is_duplicated().any():
+        return exact
+    return _folded(text).cast(pl.Enum(folded), strict=False).to_physical()
+
+
+def _folded(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFKC").str.to_lowercase()
 
 
 def _is_named(X: Any) -> bool:

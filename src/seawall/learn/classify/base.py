@@ -1,0 +1,65 @@
+"""What our classifiers share."""
+
+from importlib import import_module
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from seawall.errors import SeawallError
+from seawall.learn.columns import DataError
+from seawall.learn.select.sampling import generator
+
+Matrix = NDArray[np.floating[Any]]
+Codes = NDArray[np.intp]
+
+COUNT = Interval(Integral, 1, None, closed="left")
+POSITIVE = Interval(Real, 0, None, closed="neither")
+FRACTION = Interval(Real, 0, 1, closed="left")
+
+
+def require(module: str, extra: str) -> Any:
+    """Import what an extra provides, or say how to get it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise SeawallError(
+            f"this needs {error.name}; install it with: pip install 'seawall[{extra}]'"
+        ) from error
+    except OSError as error:
+        raise SeawallError(f"{module} is installed but does not load: {error}") from error
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Checks input and numbers the classes. A subclass learns from the numbers and gives probabilities."""
+
+    random_state: Any
+
+    def _learn(self, X: Matrix, codes: Codes, random: np.random.Generator) -> None:
+        raise NotImplementedError
+
+    def _probabilities(self, X: Matrix) -> Matrix:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError(f"the labels hold only one class, {self.classes_[0]}")
+        self._learn(X, codes, generator(self.random_state))
+        return self
+
+    def predict_proba(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return self._probabilities(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def predict(self, X: Any) -> Any:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

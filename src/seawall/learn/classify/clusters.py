@@ -1,0 +1,43 @@
+"""Classification by clustering."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.cluster import Birch, KMeans
+from sklearn.metrics import pairwise_distances_argmin
+
+from seawall.learn.classify.base import COUNT, POSITIVE, Classifier, Codes, Matrix
+from seawall.learn.splits import draw_seed
+
+
+class ClusterClassifier(Classifier):
+    """BIRCH subclusters, grouped by k-means. Each group takes the labels of its training rows.
+
+    `threshold` is a subcluster's largest radius, so scale the features first. Labels play no part in the
+    grouping, which makes this a weak classifier: it is here as a rival.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "threshold": [POSITIVE],
+        "clusters": [COUNT],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(self, *, threshold: float = 0.5, clusters: int = 50, random_state: Any = None) -> None:
+        self.threshold = threshold
+        self.clusters = clusters
+        self.random_state = random_state
+
+    def _learn(self, X: Matrix, codes: Codes, random: np.random.Generator) -> None:
+        self.centres_ = (
+            Birch(threshold=self.threshold, n_clusters=None, compute_labels=False).fit(X).subcluster_centers_
+        )
+        count = min(self.clusters, len(self.centres_))
+        groups = KMeans(count, random_state=draw_seed(random)).fit_predict(self.centres_)
+        # A trace of the class shares settles ties, and groups that no row is nearest to.
+        tallies = np.tile(np.bincount(codes) / len(codes) * 1e-6, (count, 1))
+        np.add.at(tallies, (groups[pairwise_distances_argmin(X, self.centres_)], codes), 1)
+        self.shares_ = (tallies / tallies.sum(axis=1, keepdims=True))[groups]
+
+    def _probabilities(self, X: Matrix) -> Matrix:
+        return np.asarray(self.shares_[pairwise_distances_argmin(X, self.centres_)])

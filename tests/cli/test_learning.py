@@ -1,0 +1,142 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from tests.learn.samples import flows, needs
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, run):
+    """A table with its own name for the label and for normal rows, and a multi-class model of it."""
+    folder = tmp_path_factory.mktemp("learning")
+    for name, seed in (("train.csv", 0), ("test.csv", 1)):
+        table = flows(400, seed).rename({"label": "verdict"})
+        table.with_columns(pl.col("verdict").replace({"normal": "ok", "scan": "=scan\x1b[2J"})).write_csv(
+            folder / name
+        )
+    run("train", "train.csv", "--label", "verdict", "--normal", "ok", "--multiclass", "-o", "m", cwd=folder)
+    return folder
+
+
+def without(module, *arguments, **options):
+    """Run the command where `module` is not installed."""
+    program = f"""
+import sys
+class Absent:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent())
+from seawall.cli import main
+main()"""
+    return subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True, **options
+    )
+
+
+def test_nsl_kdd_straight_from_the_files(data, run, tmp_path):
+    kdd = data / "benchmarks/nsl-kdd"
+    assert "difficulty" in run("train", kdd / "KDDTrain+.txt.gz", "-o", tmp_path / "m").stderr
+    scores = json.loads(run("evaluate", tmp_path / "m", kdd / "KDDTest+.txt.gz", "--json").stdout)
+    assert scores["rows"] == 22_544
+    assert 0.76 < scores["accuracy"] < 0.92
+    assert sum(scores["confusion_matrix"]["counts"][0]) == 9_711
+
+
+def test_evaluate_reads_labels_as_training_did_and_shows_them_as_text(folder, run):
+    shown = run("evaluate", "m", "test.csv", cwd=folder).stdout
+    assert ["accuracy", "100.00%"] in [line.split() for line in shown.splitlines()]
+    assert "\x1b" not in shown
+
+
+def test_predict_keeps_a_line_for_each_row_and_guards_formulas(folder, run, tmp_path):
+    table = flows(30, seed=2)
+    lines = table.select("zone", "noise", "proto", "size", "rate").write_csv().splitlines()
+    (tmp_path / "new.csv").write_text("\n".join([*lines[:5], "a,broken", *lines[5:]]))
+    done = run("predict", folder / "m", tmp_path / "new.csv", "-o", tmp_path / "out.csv")
+    assert "30 of 31 rows used" in done.stderr
+    assert "line 6" in done.stderr
+    verdicts = pl.read_csv(tmp_path / "out.csv")
+    expected = table["label"].replace("scan", "'=scan\\x1b[2J").to_list()
+    assert verdicts.columns == ["attack", "score", "label"]
+    assert verdicts["label"].to_list() == [*expected[:4], None, *expected[4:]]
+    assert verdicts["attack"].drop_nulls().to_list() == (table["label"] != "normal").cast(int).to_list()
+
+
+def test_parts_are_swapped_from_the_command_line(folder, run, tmp_path):
+    from seawall import load_model
+
+    swaps = "--recipe gscso-ihnn --selector pso --classifier knn --without pca --set select.n_features=2"
+    run(
+        "train",
+        "train.csv",
+        "--label=verdict",
+        "--normal=ok",
+        *swaps.split(),
+        "-o",
+        tmp_path / "m",
+        cwd=folder,
+    )
+    pipeline = load_model(tmp_path / "m").pipeline
+    assert pipeline["select"].optimizer == "pso"
+    assert pipeline[:-1].get_feature_names_out().tolist() == ["rate", "size"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train train.csv --label verdict -o x", "verdict holds one class only"),
+        ("train train.csv --label rate --multiclass -o x", "too many to be classes"),
+        ("train absent.csv -o x", "absent.csv: no such file"),
+        ("train train.csv -o nowhere/x", "cannot write nowhere/x"),
+        ("train train.csv -o train.csv", "also an input"),
+        ("evaluate train.csv m", "train.csv: not a seawall model"),
+    ],
+)
+def test_failures_say_why_and_leave_nothing(folder, run, command, message):
+    done = run(*command.split(), cwd=folder, status=1)
+    assert message in done.stderr
+    assert not done.stdout
+    assert sorted(path.name for path in folder.iterdir()) == ["m", "test.csv", "train.csv"]
+
+
+def test_missing_columns_are_named(folder, run, tmp_path):
+    flows(5).drop("size").write_csv(tmp_path / "short.csv")
+    done = run("predict", folder / "m", tmp_path / "short.csv", "-o", tmp_path / "out.csv", status=1)
+    assert "short.csv: the model needs columns that are missing: size" in done.stderr
+
+
+def test_pytorch_is_asked_for_only_by_a_network(folder):
+    done = without("torch", "train", "train.csv", "--recipe", "crea-hdlmoa", "-o", "x", cwd=folder)
+    assert done.returncode == 1
+    assert "pip install 'seawall[deep]'" in done.stderr
+    program = "import seawall, sys; seawall.load_model('m'); seawall.recipe(); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=folder, text=True) == "False\n"
+
+
+def test_training_shows_progress_and_ctrl_c_leaves_the_old_model(folder, tmp_path):
+    needs("torch")
+    (tmp_path / "m").write_text("the old model")
+    options = "--label verdict --normal ok --recipe lstm --set classify.epochs=1000000 -o m".split()
+    screen, terminal = os.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "seawall", "train", folder / "train.csv", *options],
+        cwd=tmp_path,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as training:
+        os.close(terminal)
+        shown = b""
+        while b"training lstm" not in shown:
+            shown += os.read(screen, 4096)
+        training.send_signal(signal.SIGINT)
+        assert training.wait() == 130
+    os.close(screen)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["the old model"]

@@ -1,0 +1,144 @@
+import io
+import json
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from sklearn.preprocessing import FunctionTransformer
+
+from seawall import SeawallError, load_model, recipe
+from seawall.learn import Model, save_model
+from tests.learn.samples import flows, needs
+
+
+def trained(name="default"):
+    table = flows(200)
+    return Model(recipe(name).fit(table.drop("label"), table["label"]), table.columns[:-1])
+
+
+@pytest.fixture(scope="module")
+def content(tmp_path_factory):
+    save_model(trained(), path := tmp_path_factory.mktemp("models") / "good.model")
+    return path.read_bytes()
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "given.model").write_bytes(content)
+        return load_model(tmp_path / "given.model")
+
+    return load
+
+
+def edited(content, member, change):
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(result, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, change(source.read(name)) if name == member else source.read(name))
+    return result.getvalue()
+
+
+def with_manifest(content, **fields):
+    return edited(content, "seawall-model.json", lambda text: json.dumps(json.loads(text) | fields))
+
+
+def test_a_saved_model_gives_the_same_verdicts(content, load):
+    rows = flows(50, seed=1)
+    assert load(content).verdicts(rows).equals(trained().verdicts(rows))
+    assert load(content).verdicts(rows.clear()).columns == ["attack", "score", "label"]
+    with pytest.raises(SeawallError, match=r"missing: rate.* zone"):
+        load(content).verdicts(rows.drop("rate", "zone"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda _: b"", "empty"),
+        (lambda _: b"a,b\n1,2\n", "not a seawall model"),
+        (lambda good: good[: len(good) // 2], "cut off or corrupt"),
+        (lambda good: good[:2000] + bytes(50) + good[2050:], "cut off or corrupt"),
+        (lambda good: with_manifest(good, columns=7), "cut off or corrupt"),
+        (lambda good: with_manifest(good, version=99), "format 99.*upgrade"),
+    ],
+)
+def test_damaged_files_are_explained(content, load, damage, message):
+    with pytest.raises(SeawallError, match=rf"given\.model: .*{message}"):
+        load(damage(content))
+
+
+class MakesFolder:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+def test_pickles_are_never_opened(content, load, tmp_path):
+    trap = pickle.dumps(MakesFolder(tmp_path / "ran"))
+    for file in (trap, edited(content, "pipeline.skops", lambda _: trap)):
+        with pytest.raises(SeawallError):
+            load(file)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "loader"),
+    [
+        ("os", "mkdir", "FunctionNode"),
+        ("pathlib", "Path", "ObjectNode"),
+        ("seawall.learn.model_file", "Path", "ObjectNode"),
+        ("seawall.learn.model_file", "save_model", "TypeNode"),
+        ("sklearn.preprocessing._function_transformer", "FunctionTransformer", "ObjectNode"),
+        ("sklearn.pipeline", "Pipeline", "ConstructorFromReduceNode"),
+    ],
+)
+def test_only_the_parts_of_recipes_may_be_named(content, load, module, name, loader):
+    def plant(text):
+        schema = json.loads(text)
+        schema["content"]["content"]["memory"] = {
+            "__module__": module,
+            "__class__": name,
+            "__loader__": loader,
+        }
+        return json.dumps(schema)
+
+    with pytest.raises(SeawallError, match=f"holds {module}.{name}"):
+        load(edited(content, "pipeline.skops", lambda inner: edited(inner, "schema.json", plant)))
+
+
+def first_tree(trees):
+    return trees._predictors[0][0].nodes
+
+
+@pytest.mark.parametrize(
+    ("name", "tamper"),
+    [
+        ("default", lambda trees: first_tree(trees)["left"].put(0, 10**6)),
+        ("default", lambda trees: first_tree(trees)["right"].put(0, 0)),
+        ("default", lambda trees: first_tree(trees)["feature_idx"].put(0, 999)),
+        ("forest", lambda forest: np.copyto(forest.estimators_[0].tree_.children_right[:1], 10**6)),
+        ("knn", lambda knn: knn._y.put(0, 999)),
+        ("svm", lambda svm: setattr(svm.machine_, "_dual_coef_", np.zeros((1, 1)))),
+        ("lightgbm", lambda booster: booster.roots_.put(0, 10**6)),
+    ],
+)
+def test_indices_that_point_outside_the_model_are_refused(name, tamper, tmp_path):
+    if name == "lightgbm":
+        needs(name)
+    model = trained(name)
+    tamper(model.pipeline[-1])
+    save_model(model, tmp_path / "model")
+    with pytest.raises(SeawallError, match=r"model's \w+ is corrupt"):
+        load_model(tmp_path / "model")
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    model = trained()
+    model.pipeline.steps.insert(1, ("own", FunctionTransformer(np.abs)))
+    with pytest.raises(SeawallError, match="cannot save"):
+        save_model(model, tmp_path / "model")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,162 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seawall import SeawallError, tables
+from seawall.tables import find_layout, read_table
+
+CLEAN = "rate,proto,size,label\n0.25,tcp,1200,normal\n1.5,udp,64,dos\n12.125,icmp,98,normal\n"
+ROWS = [(0.25, "tcp", 1200, "normal"), (1.5, "udp", 64, "dos"), (12.125, "icmp", 98, "normal")]
+LINES = CLEAN.splitlines()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / "table")
+
+    return read
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "spaces": CLEAN.replace(",", " , "),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in LINES),
+    "title": "Flows, May\n\n" + CLEAN,
+    "padded title": "Flows,,,\nRows,3,,\n,,,\n" + CLEAN,
+    "group names": "traffic,traffic,traffic,truth\n" + CLEAN,
+    "excel separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("\n", "\n\n") + ",,,\n",
+    "repeated header": "\n".join([*LINES[:2], "\ufeff" + LINES[0], *LINES[2:]]),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "thousands": CLEAN.replace("1200", '"1,200"'),
+    "hexadecimal": CLEAN.replace("1200", "0x04B0"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_tables_as_people_save_them_read_like_the_clean_one(read, form):
+    table = read(SAVED_AS[form])
+    assert table.frame.columns == ["rate", "proto", "size", "label"]
+    assert table.frame.rows() == ROWS
+    assert table.account.used == 3
+
+
+def test_parquet_reads_like_text(read):
+    file = io.BytesIO()
+    pl.read_csv(CLEAN.encode()).cast({"proto": pl.Categorical}).write_parquet(file)
+    assert read(file.getvalue()).frame.rows() == ROWS
+    with pytest.raises(SeawallError, match="cut off or corrupt"):
+        read(file.getvalue()[:-20])
+
+
+def test_a_table_without_a_header_keeps_its_first_row(read):
+    table = read('1,"two\nlines",5\n2,b,6\n3,c,7\n')
+    assert not table.has_header
+    assert table.frame["column_3"].to_list() == [5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("a,A,,b\n1,2,3,4\n", ("a", "A.1", "column_3", "b")),
+        ("0,1,2,label\n5,7,9,1\n4,4,4,0\n", ("0", "1", "2", "label")),
+        ("a,b\nr1,1,2\nr2,3,4\n", ("column_1", "a", "b")),
+        ("proto,label\ntcp,normal\nudp,dos\n", ("proto", "label")),
+        ("a,b,c\n?,?,x\n1,2,y\n3,4,z\n", ("a", "b", "c")),
+    ],
+)
+def test_header_names(text, names):
+    assert find_layout(text.encode()).names == names
+
+
+def test_layout_comes_from_a_head_that_ends_mid_row():
+    layout = find_layout(("title\na;b\n" + "1,5;2\n" * 10**6).encode()[: tables.HEAD_BYTES])
+    assert (layout.separator, layout.names, layout.lines_above, layout.decimal_comma) == (
+        ";",
+        ("a", "b"),
+        2,
+        True,
+    )
+
+
+def test_every_row_is_used_or_counted(read):
+    table = read(CLEAN + "\n1,tcp,5,dos,extra\n" + LINES[0] + "\n2,udp,,\n3,tc")
+    assert table.frame.rows() == [*ROWS, (2, "udp", None, None)]
+    assert table.account.skipped == {"empty row": 1, "repeated header": 1, "not a row of 4 cells": 2}
+    assert table.account.first_skipped == {"not a row of 4 cells": 6}
+    assert table.account.read == 8
+    assert table.whole.to_list() == [True, True, True, False, True, False]
+
+
+def test_a_stray_word_among_numbers_is_reported_with_its_place(read):
+    table = read("a,b\n" + "".join(f"{n},n/a\n" for n in range(30)) + "#DIV/0!,1\n")
+    assert table.frame["a"].to_list() == [*range(30), None]
+    assert table.frame["b"].to_list() == [None] * 30 + [1]
+    (note,) = table.account.notes
+    assert "of a " in note
+    assert "'#DIV/0!' on line 32" in note
+
+
+def test_a_placeholder_number_among_words_stays_a_category(read):
+    table = read("method,n\n" + "0,1\n0.0,2\n" * 30 + "GET,3\n")
+    assert set(tables.as_text(table.frame["method"])) == {"0", "GET"}
+
+
+def test_rows_before_a_cut_in_compressed_data_are_used(read):
+    packed = gzip.compress(("n,square\n" + "".join(f"{n},{n * n}\n" for n in range(20_000))).encode())
+    table = read(packed[: len(packed) // 2])
+    assert "cut off" in table.account.error
+    assert 1000 < table.frame.height < 20_000
+    assert table.frame.rows() == [(n, n * n) for n in range(table.frame.height)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("just some prose\nin two lines\n", "not a table"),
+        (bytes(range(256)) * 9, "not a table"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        ("a;b\n1;2\n1,234;5\n", "line 3: the comma in 1,234"),
+    ],
+)
+def test_what_cannot_be_read_says_why(read, content, message):
+    with pytest.raises(SeawallError, match=message):
+        read(content)
+
+
+@given(
+    words=st.lists(st.text('xy,;"\n', max_size=6).map("w{}w".format), min_size=1, max_size=30),
+    separator=st.sampled_from(",;\t"),
+    batch=st.integers(40, 200),
+)
+def test_any_batch_size_reads_what_the_csv_module_wrote(tmp_path_factory, words, separator, batch):
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    rows = [(n + 0.5, word, n) for n, word in enumerate(words)]
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows([("a", "b", "c"), *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tables, "_BATCH_BYTES", batch)
+        frame = read_table(path).frame
+    assert frame.rows() == rows
