@@ -46,7 +46,17 @@ def networks(cidrs: Iterable[str]) -> list[Network]:
 GROUPS = networks(["224.0.0.0/4", "255.255.255.255", "ff00::/8"])
 """Multicast and broadcast, which nobody is bound to answer."""
 PRIVATE = networks(
-    ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "127.0.0.0/8", "fc00::/7", "fe80::/10", "::1"]
+    [
+        "10.0.0.0/8",
+        "172.16.0.0/12",
+        "192.168.0.0/16",
+        "100.64.0.0/10",
+        "169.254.0.0/16",
+        "127.0.0.0/8",
+        "fc00::/7",
+        "fe80::/10",
+        "::1",
+    ]
 )
 
 
@@ -106,7 +116,8 @@ def spell(addresses: pl.Series) -> pl.Series:
     if addresses.is_empty():
         return pl.Series(addresses.name, [], pl.String)
     data = np.empty(40 * len(addresses), np.uint8)
-    size = _spell_all(*(np.array(half) for half in split(addresses)), np.zeros(8, np.int64), data)
+    high, low = split(addresses)
+    size = _spell_all(np.array(high), np.array(low), np.zeros(8, np.int64), data)
     return pl.read_csv(
         data[:size].tobytes(), has_header=False, schema={addresses.name: pl.String}
     ).to_series()

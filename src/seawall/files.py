@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from isal import igzip, isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from seawall.errors import DamagedInputError, SeawallError
 
@@ -21,13 +21,48 @@ else:
 
 STANDARD_INPUT = "-"
 
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": igzip.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
+MAX_RATIO = 1000
+"""Logs shrink to a twentieth or so. Past this ratio, and past 64 MiB, a file is taken for a decompression bomb."""
+_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    b"\x1f\x8b": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
+    b"\x28\xb5\x2f\xfd": zstd.ZstdDecompressor,
+    b"\x50\x2a\x4d\x18": zstd.ZstdDecompressor,
+    b"BZh": bz2.BZ2Decompressor,
+    b"\xfd7zXZ\x00": lzma.LZMADecompressor,
 }
-_READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error)
+_CHUNK = 2**20
+
+
+class _Decompressed(io.BufferedIOBase):
+    """The libraries' own file classes drop what they have decoded when the data breaks off. This keeps it."""
+
+    def __init__(self, raw: io.BufferedIOBase, new: Callable[[], Any]) -> None:
+        self._raw, self._new, self._member = raw, new, new()
+        self._taken = self._given = 0
+
+    def read1(self, size: int = _CHUNK, /) -> bytes:
+        while True:
+            if self._member.eof:
+                data = (self._member.unused_data + self._take()).lstrip(b"\0")
+                if not data:
+                    return b""
+                self._member = self._new()
+            elif not (data := self._take() if self._member.needs_input else b"") and self._member.needs_input:
+                raise DamagedInputError("the compressed data is cut off")
+            try:
+                plain: bytes = self._member.decompress(data, min(size, _CHUNK))
+            except (OSError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error) as error:
+                raise DamagedInputError(f"the compressed data is corrupt: {error}") from error
+            self._given += len(plain)
+            if self._given > max(MAX_RATIO * self._taken, 2**26):
+                raise DamagedInputError(f"it expands to over {MAX_RATIO:,} times its size")
+            if plain:
+                return plain
+
+    def _take(self) -> bytes:
+        data = self._raw.read1(2**16)
+        self._taken += len(data)
+        return data
 
 
 class Stream:
@@ -36,6 +71,7 @@ class Stream:
     def __init__(self, raw: io.BufferedIOBase) -> None:
         self._raw = raw
         self._ahead = b""
+        self._ended = False
         self._damage: str | None = None
 
     def peek(self, size: int) -> bytes:
@@ -44,28 +80,34 @@ class Stream:
         return self._ahead[:size]
 
     def read(self, size: int) -> bytes:
-        buffer = bytearray(size)
-        view = memoryview(buffer)
-        return bytes(view[: self.readinto(view)])
+        """Only the end of the input, or damage, gives fewer than `size` bytes."""
+        parts, self._ahead = [self._ahead[:size]], self._ahead[size:]
+        size -= len(parts[0])
+        while size and (part := self._guarded(self._raw.read1, min(size, _CHUNK))):
+            parts.append(part)
+            size -= len(part)
+        data = b"".join(parts)
+        if self._damage and not data:
+            raise DamagedInputError(self._damage)
+        return data
 
     def readinto(self, buffer: memoryview) -> int:
-        """Fill `buffer`. Only the end of the input, or damage, leaves it short."""
-        filled = min(len(self._ahead), len(buffer))
-        buffer[:filled] = self._ahead[:filled]
-        self._ahead = self._ahead[filled:]
-        while filled < len(buffer) and self._damage is None:
-            try:
-                count = self._raw.readinto1(buffer[filled:])
-            except _READ_ERRORS as error:
-                cut_off = isinstance(error, EOFError)
-                self._damage = "the compressed data is cut off" if cut_off else f"cannot be read on: {error}"
-                break
-            if not count:
-                break
+        """Like `read`, but for a plain file without a copy."""
+        first = self.read(min(len(self._ahead) or 1, len(buffer)))
+        filled = len(first)
+        buffer[:filled] = first
+        while filled < len(buffer) and (count := self._guarded(self._raw.readinto1, buffer[filled:])):
             filled += count
-        if self._damage and not filled:
-            raise DamagedInputError(self._damage)
         return filled
+
+    def _guarded(self, read: Callable[[Any], Any], argument: Any) -> Any:
+        got = None
+        try:
+            got = None if self._ended else read(argument)
+        except (DamagedInputError, OSError) as error:
+            self._damage = str(error)
+        self._ended = not got
+        return got
 
 
 @contextmanager
@@ -79,9 +121,9 @@ def open_input(path: str | Path) -> Iterator[Stream]:
             magic = raw.peek(6)
         except OSError as error:
             raise SeawallError((error.strerror or str(error)).lower()) from error
-        for prefix, decompress in _DECOMPRESSORS.items():
+        for prefix, new in _DECOMPRESSORS.items():
             if magic.startswith(prefix):
-                raw = stack.enter_context(decompress(raw))
+                raw = _Decompressed(raw, new)
         yield Stream(raw)
 
 

@@ -1,5 +1,7 @@
 """A fixed 64-bit hash for kernels."""
 
+from typing import Any
+
 import numpy as np
 
 from seawall.compiled import loop
@@ -8,9 +10,9 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 @loop
-def mix(state: int, value: int) -> int:
+def mix(state: int, value: Any) -> int:
     """Fold `value` into `state`, with the finaliser of SplitMix64."""
-    bits = np.uint64(state ^ value)
+    bits = np.uint64(state) ^ np.uint64(value)
     bits = (bits ^ bits >> np.uint64(30)) * _FIRST
     bits = (bits ^ bits >> np.uint64(27)) * _SECOND
     return int(np.int64(bits ^ bits >> np.uint64(31)))

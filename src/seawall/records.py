@@ -13,61 +13,61 @@ ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 
 # Kernels use the position in each list.
-HANDSHAKE = pl.Enum(["done", "refused", "unanswered"])
+HANDSHAKE: pl.DataType = pl.Enum(["done", "refused", "unanswered"])
 DONE, REFUSED, UNANSWERED = range(3)
-SERVICE = pl.Enum(["tls", "http", "ssh"])
+SERVICE: pl.DataType = pl.Enum(["tls", "http", "ssh"])
 TLS, HTTP, SSH = range(3)
 UNKNOWN = -1
 
-TIME = pl.Datetime("us", "UTC")
+TIME: pl.DataType = pl.Datetime("us", "UTC")
 
 FLOW = pl.Schema(
     {
         "start": TIME,
         "end": TIME,
-        "src": pl.UInt128,
-        "dst": pl.UInt128,
-        "src_port": pl.UInt16,
-        "dst_port": pl.UInt16,
-        "protocol": pl.UInt8,
-        "packets": pl.Int64,
-        "bytes": pl.Int64,
-        "reply_packets": pl.Int64,
-        "reply_bytes": pl.Int64,
-        "tcp_flags": pl.UInt8,
-        "reply_flags": pl.UInt8,
+        "src": pl.UInt128(),
+        "dst": pl.UInt128(),
+        "src_port": pl.UInt16(),
+        "dst_port": pl.UInt16(),
+        "protocol": pl.UInt8(),
+        "packets": pl.Int64(),
+        "bytes": pl.Int64(),
+        "reply_packets": pl.Int64(),
+        "reply_bytes": pl.Int64(),
+        "tcp_flags": pl.UInt8(),
+        "reply_flags": pl.UInt8(),
         "handshake": HANDSHAKE,
-        "opens": pl.Boolean,
-        "fragment": pl.Boolean,
-        "blocked": pl.Boolean,
-        "sampling": pl.Int32,
-        "sensor": pl.String,
-        "resource": pl.String,
-        "icmp_type": pl.UInt8,
-        "icmp_code": pl.UInt8,
+        "opens": pl.Boolean(),
+        "fragment": pl.Boolean(),
+        "blocked": pl.Boolean(),
+        "sampling": pl.Int32(),
+        "sensor": pl.String(),
+        "resource": pl.String(),
+        "icmp_type": pl.UInt8(),
+        "icmp_code": pl.UInt8(),
         "service": SERVICE,
-        "payload": pl.Int64,
-        "reply_payload": pl.Int64,
-        "label": pl.String,
+        "payload": pl.Int64(),
+        "reply_payload": pl.Int64(),
+        "label": pl.String(),
     }
 )
 
 # What only the packet meter can measure. Flows from captures have these columns too.
 PACKET_STATISTICS = pl.Schema(
     {
-        "data_packets": pl.Int64,
-        "reply_data_packets": pl.Int64,
-        "min_size": pl.Int32,
-        "max_size": pl.Int32,
-        "std_size": pl.Float64,
-        "reply_min_size": pl.Int32,
-        "reply_max_size": pl.Int32,
-        "reply_std_size": pl.Float64,
-        "max_gap": pl.Float64,
-        "std_gap": pl.Float64,
-        "tcp_window": pl.UInt16,
-        "reply_window": pl.UInt16,
-        "out_of_order": pl.Int32,
+        "data_packets": pl.Int64(),
+        "reply_data_packets": pl.Int64(),
+        "min_size": pl.Int32(),
+        "max_size": pl.Int32(),
+        "std_size": pl.Float64(),
+        "reply_min_size": pl.Int32(),
+        "reply_max_size": pl.Int32(),
+        "reply_std_size": pl.Float64(),
+        "max_gap": pl.Float64(),
+        "std_gap": pl.Float64(),
+        "tcp_window": pl.UInt16(),
+        "reply_window": pl.UInt16(),
+        "out_of_order": pl.Int32(),
     }
 )
 

@@ -16,7 +16,7 @@ from seawall.words import count, some
 
 class Screen:
     def __init__(self, model: Model | str | os.PathLike[str]) -> None:
-        self._model = model if isinstance(model, Model) else load_model(model)
+        self._model = model if isinstance(model, Model) else load_model(os.fspath(model))
         if lacking := [name for name in self._model.columns if name not in FEATURES]:
             raise SeawallError(
                 f"the model needs columns that traffic records lack: {', '.join(lacking)}."

@@ -82,7 +82,7 @@ def test_flows_writes_what_the_library_reads(run, flood, tmp_path):
         (b"", "empty"),
         (bytes(range(256)) * 9, "known format"),
         (b"\xd4\xc3\xb2\xa1\x02\x00", "cut off"),
-        (b"\x1f\x8b\x08\x00" + b"\xff" * 99, "cannot be read"),
+        (b"\x1f\x8b\x08\x00" + b"\xff" * 99, "corrupt"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause_and_spoils_no_output(run, tmp_path, content, cause):

@@ -133,9 +133,7 @@ def test_each_bad_row_is_counted_with_its_reason_and_line(read):
 
 @pytest.mark.parametrize("module", [gzip, zstd, lzma])
 def test_rows_before_a_cut_in_compressed_data_are_used(read, module):
-    rows = [
-        ROWS[0].replace("50000", str(port % 65536)).replace("3400", str(port**3)) for port in range(20_000)
-    ]
+    rows = [ROWS[0].replace(" 3400 ", f" {port**3} ") for port in range(20_000)]
     whole = module.compress("\n".join(rows).encode())
     flows, account = read(whole[: len(whole) // 2])
     assert account.error == "the compressed data is cut off"

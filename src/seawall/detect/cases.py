@@ -82,13 +82,13 @@ class Case:
         rows, self._waiting = pl.concat(self._waiting), []
 
         def joined(name: str, part: pl.DataFrame) -> pl.DataFrame:
-            return pl.concat([self._parts[name], part]) if name in self._parts else part
+            return pl.concat([self._parts[name], part], how="diagonal") if name in self._parts else part
 
         series = rows.select(
             "window", "rule", "first", "last",
             *(pl.col(name) * WEIGHT for name in _COUNTED),
             *(per_second(pl.col(name) * WEIGHT).alias(f"{name}_per_s") for name in _RATED),
-            blocked=PACKETS * pl.col("blocked"), from_own=PACKETS * pl.col("src_own"), to_own=PACKETS * pl.col("dst_own"),
+            *((PACKETS * pl.col(name)).alias(name) for name in ("blocked", "src_own", "dst_own")),
             low="dst", high="dst",
         )  # fmt: skip
         extremes = pl.col("first", "low").min(), pl.col("last", "high").max()
@@ -112,7 +112,7 @@ class Case:
         seen, top = sketch.select(
             pl.when(pl.col("low") == pl.col("high")).then("weight").otherwise(1).sum(), pl.max("hash")
         ).row(0)
-        return int(round(seen * (2**64 / top if len(sketch) == SKETCH_SIZE else 1)))
+        return round(float(seen) * (2**64 / int(top) if len(sketch) == SKETCH_SIZE else 1))
 
     def _sample(self) -> pl.DataFrame:
         sample = self._parts["sample"].sort("priority", descending=True)
@@ -154,7 +154,7 @@ class Case:
         story = self.family.tell(facts)
         if story.requests:
             facts.peak.requests_per_s = max(rates["data_packets"], rates["flows"])
-        from_own, to_own = (2 * totals[name] > totals["packets"] for name in ("from_own", "to_own"))
+        from_own, to_own = (2 * totals[name] > totals["packets"] for name in ("src_own", "dst_own"))
         direction: Direction = "inbound" if not from_own else "internal" if to_own else "outbound"
         culprit = [_own_culprit(facts, story.forged)] if from_own else []
         trigger = next(

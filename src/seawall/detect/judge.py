@@ -50,7 +50,9 @@ class Judge:
 
     def incidents(self) -> list[Incident]:
         """All so far, worst first."""
-        incidents = [*self._closed, *(case.incident() for case in self._open.values())]
+        incidents = verdicts.without_repeats(
+            [*self._closed, *(case.incident() for case in self._open.values())]
+        )
         return sorted(incidents, key=lambda it: (-SEVERITIES.index(it.severity), it.start, it.id))
 
     def _clock(self, rows: pl.DataFrame) -> pl.DataFrame:

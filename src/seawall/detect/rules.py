@@ -13,6 +13,7 @@ from seawall.words import number, span
 if TYPE_CHECKING:
     from seawall.detect.cases import Facts, Story
 
+Keys = Sequence[str | pl.Expr]
 WEIGHT = pl.col("weight")
 PACKETS = pl.col("packets") * WEIGHT
 MINUTE_OF_WINDOW = (pl.col("window") - 1) // MINUTE
@@ -31,7 +32,7 @@ class Rule:
     """Fires for a key when its rows of the recent past reach every limit."""
 
     kind: str
-    keys: Sequence[str | pl.Expr]
+    keys: Keys
     where: pl.Expr = field(default_factory=lambda: pl.lit(True))
     total: Limit | None = None
     distinct: Limit | None = None
@@ -79,7 +80,7 @@ class Family:
     """Removes from `rows` those that this family's claimed rows account for, so that later families skip them."""
 
 
-def key_of(keys: Sequence[str | pl.Expr]) -> pl.Expr:
+def key_of(keys: Keys) -> pl.Expr:
     columns = (pl.col(key) if isinstance(key, str) else key for key in keys)
     return pl.reduce(
         lambda left, right: left + right, [column.hash(seed) for seed, column in enumerate(columns)]
@@ -96,9 +97,7 @@ def in_window(value: pl.Expr, *keys: str | pl.Expr) -> pl.Expr:
     return value.over(key_of(("window", "lane", *keys)))
 
 
-def share_of(
-    suspects: pl.DataFrame, rows: pl.DataFrame, keys: Sequence[str | pl.Expr], amount: pl.Expr
-) -> pl.Series:
+def share_of(suspects: pl.DataFrame, rows: pl.DataFrame, keys: Keys, amount: pl.Expr) -> pl.Series:
     """For each suspect, the share that suspects have in the rows of its window and keys."""
     key = key_of(("window", "lane", *keys)).alias("key")
     mine = suspects.select(key, part=amount)

@@ -4,16 +4,16 @@ import polars as pl
 
 from seawall import addresses
 from seawall.detect.cases import Facts, Story
-from seawall.detect.rules import WEIGHT, Family, Limit, Rule, among, key_of, share_of
+from seawall.detect.rules import WEIGHT, Family, Keys, Limit, Rule, among, key_of, share_of
 from seawall.detect.summary import ECHO, MINUTES, ROLLED
 from seawall.records import MINUTE, SYN, TCP, UDP, UNKNOWN
 from seawall.words import count, protocol, some, span
 
 _TRACEROUTE = (33434, 33689)
 _PROBE, _PORT = pl.col("probe"), pl.col("port")
-_PAIR = ["src", "dst"]
-_SERVICE = ["src", "protocol", "port"]
-_SUBNET = [*_SERVICE, addresses.subnet(pl.col("dst"))]
+_PAIR: Keys = ["src", "dst"]
+_SERVICE: Keys = ["src", "protocol", "port"]
+_SUBNET: Keys = [*_SERVICE, addresses.subnet(pl.col("dst"))]
 
 
 def _select(rows: pl.DataFrame) -> pl.DataFrame:

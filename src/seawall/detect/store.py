@@ -19,7 +19,7 @@ ROWS_IN_MEMORY = 400_000
 
 
 def partition(rows: NDArray[np.void]) -> NDArray[np.int64]:
-    return rows["hash"] & (PARTITIONS - 1)  # type: ignore[return-value]
+    return np.asarray(rows["hash"] & (PARTITIONS - 1))
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,7 @@ def _is_private(high: int, low: int) -> bool:
 def _comes_from_server(flows: Any, at: int) -> bool:
     """The one stateless rule that turns each record towards its service."""
     protocol, flags, handshake = flows.protocol[at], flows.tcp_flags[at], flows.handshake[at]
-    if protocol == ICMP or protocol == ICMPV6:  # noqa: SIM109
+    if protocol in (ICMP, ICMPV6):
         if flows.icmp_type[at] != UNKNOWN:
             return bool(flows.icmp_type[at] == (0 if protocol == ICMP else 129))
         # Any order will do if both directions agree on it. This one makes a private host the server.
@@ -185,14 +185,11 @@ def _fill(flows: Any, lane: int, rows: Any) -> None:
             row.src_low, row.dst_low = row.dst_low, row.src_low
             row.low_port, row.port = row.port, row.low_port
         row.high_port, row.protocol = row.low_port, flows.protocol[at]
-        if row.protocol == ICMP or row.protocol == ICMPV6:
+        if row.protocol in (ICMP, ICMPV6):
             kind = flows.icmp_type[at]
             row.port = ECHO if kind in ((0, 8) if row.protocol == ICMP else (128, 129)) else kind
-        row.hash = mix(
-            mix(mix(mix(row.port << 8 | row.protocol, 1), np.int64(row.src_high)), np.int64(row.src_low))
-            + np.int64(row.dst_high),
-            np.int64(row.dst_low),
-        )
+        client = mix(mix(mix(row.port << 8 | row.protocol, 1), row.src_high), row.src_low)
+        row.hash = mix(mix(client, row.dst_high), row.dst_low)
         _fill_counts(flows, at, row, side)
 
 
@@ -335,7 +332,7 @@ def face_senders(rows: Any) -> None:
     for at in range(len(rows)):
         row = rows[at]
         client, server = row.sent[0], row.sent[1]
-        if (row.protocol == ICMP or row.protocol == ICMPV6) and row.port == UNKNOWN:
+        if (row.protocol in (ICMP, ICMPV6)) and row.port == UNKNOWN:
             unasked = server.packets > client.packets
         else:
             only_resets = (

@@ -52,7 +52,7 @@ def _reweigh(sizes: NDArray[np.float64], priorities: NDArray[np.float64], cap: i
     light = (priorities > threshold) & ~heavy
     # The light rows that stay share the packets of all light rows, so a stratum's total is kept.
     share = sizes[~heavy].sum() / max(light.sum(), 1)
-    return np.where(light, np.maximum(share / sizes, 1), heavy)
+    return np.asarray(np.where(light, np.maximum(share / sizes, 1), heavy))
 
 
 @loop
@@ -67,9 +67,9 @@ def _crowded(rows: Any, weights: Any, stage: int, strata: Any, caps: Any, counts
         key = mix(row.window, (row.hash & (PARTITIONS - 1)) << 8 | row.lane << 1 | served)
         cap = ROWS_PER_HOST
         if stage == _TARGET:
-            key = mix(mix(key, np.int64(row.dst_high)), np.int64(row.dst_low))
+            key = mix(mix(key, row.dst_high), row.dst_low)
         elif stage == _SOURCE:
-            key = mix(mix(key, np.int64(row.src_high)), np.int64(row.src_low))
+            key = mix(mix(key, row.src_high), row.src_low)
         else:
             cap = ROWS_PER_SECOND if row.lane == SECONDS else ROWS_PER_MINUTE
         strata[at], caps[at] = key, cap // PARTITIONS

@@ -11,14 +11,15 @@ from seawall.records import ACK, FIN, ICMP, PSH, RST, SECOND, SYN, TCP, UDP
 from seawall.simulate.connections import HEADER, SYN_OPTIONS
 
 _ETHERNET, _SNAP = 14, 70
-_RECORD = np.dtype(
-    {
-        "seconds": ("<u4", 0), "microseconds": ("<u4", 4), "captured": ("<u4", 8), "wire": ("<u4", 12),
-        "ethertype": (">u2", 28), "version": ("u1", 30), "length": (">u2", 32), "ttl": ("u1", 38),
-        "protocol": ("u1", 39), "src": (">u4", 42), "dst": (">u4", 46), "src_port": (">u2", 50), "dst_port": (">u2", 52),
-        "sequence": (">u4", 54), "offset": ("u1", 62), "flags": ("u1", 63), "window": (">u2", 64), "opening": (">u4", 82),
-    }
-)  # fmt: skip
+# The type and offset of each field in a record: its own header, then Ethernet, IPv4 and TCP with options.
+_FIELDS: Any = {
+    **{"seconds": ("<u4", 0), "microseconds": ("<u4", 4), "captured": ("<u4", 8), "wire": ("<u4", 12)},
+    **{"ethertype": (">u2", 28), "version": ("u1", 30), "length": (">u2", 32), "ttl": ("u1", 38)},
+    **{"protocol": ("u1", 39), "src": (">u4", 42), "dst": (">u4", 46), "src_port": (">u2", 50)},
+    **{"dst_port": (">u2", 52), "sequence": (">u4", 54), "offset": ("u1", 62), "flags": ("u1", 63)},
+    **{"window": (">u2", 64), "opening": (">u4", 82)},
+}
+_RECORD = np.dtype(_FIELDS)
 _OPENINGS = {
     name: int.from_bytes(start)
     for name, start in {"tls": b"\x16\x03\x03\x00", "http": b"GET ", "ssh": b"SSH-"}.items()

@@ -48,6 +48,7 @@ class Period:
 
 def ordinary(period: Period) -> pl.DataFrame:
     rng, parts = period.rng, []
+    ends: tuple[Any, ...]
     for server, rate in ((WEB, 2.0), (API, 0.7)):
         at = period.times(rate)
         ends = (

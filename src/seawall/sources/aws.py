@@ -8,10 +8,23 @@ from seawall.errors import SeawallError
 from seawall.records import TCP
 from seawall.sources.declaration import Declaration, plain, skip_if
 
-DEFAULT_FIELDS = ["version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport", "protocol", "packets", "bytes", "start", "end", "action", "log-status"]
+DEFAULT_FIELDS = """
+    version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end
+    action log-status
+""".split()
 # What the console adds, in this order, when every field is ticked.
-_LATER_FIELDS = ["vpc-id", "subnet-id", "instance-id", "tcp-flags", "type", "pkt-srcaddr", "pkt-dstaddr", "region", "az-id", "sublocation-type", "sublocation-id", "pkt-src-aws-service", "pkt-dst-aws-service", "flow-direction", "traffic-path"]
-_TRANSIT_GATEWAY_FIELDS = ["version", "resource-type", "account-id", "tgw-id", "tgw-attachment-id", "tgw-src-vpc-account-id", "tgw-dst-vpc-account-id", "tgw-src-vpc-id", "tgw-dst-vpc-id", "tgw-src-subnet-id", "tgw-dst-subnet-id", "tgw-src-eni", "tgw-dst-eni", "tgw-src-az-id", "tgw-dst-az-id", "tgw-pair-attachment-id", "srcaddr", "dstaddr", "srcport", "dstport", "protocol", "packets", "bytes", "start", "end", "log-status", "type", "packets-lost-no-route", "packets-lost-blackhole", "packets-lost-mtu-exceeded", "packets-lost-ttl-expired", "tcp-flags", "region", "flow-direction", "pkt-src-aws-service", "pkt-dst-aws-service"]
+_LATER_FIELDS = """
+    vpc-id subnet-id instance-id tcp-flags type pkt-srcaddr pkt-dstaddr region az-id sublocation-type
+    sublocation-id pkt-src-aws-service pkt-dst-aws-service flow-direction traffic-path
+""".split()
+_TRANSIT_GATEWAY_FIELDS = """
+    version resource-type account-id tgw-id tgw-attachment-id tgw-src-vpc-account-id
+    tgw-dst-vpc-account-id tgw-src-vpc-id tgw-dst-vpc-id tgw-src-subnet-id tgw-dst-subnet-id tgw-src-eni
+    tgw-dst-eni tgw-src-az-id tgw-dst-az-id tgw-pair-attachment-id srcaddr dstaddr srcport dstport
+    protocol packets bytes start end log-status type packets-lost-no-route packets-lost-blackhole
+    packets-lost-mtu-exceeded packets-lost-ttl-expired tcp-flags region flow-direction
+    pkt-src-aws-service pkt-dst-aws-service
+""".split()
 
 _ADDRESS = r"[\da-fA-F]*[.:][\da-fA-F.:]+"
 # Without a header, a layout is believed only if each value has the shape of its field.

@@ -43,8 +43,8 @@ def recognise(head: bytes, options: Options) -> Binary | tuple[Layout, int]:
     lines = head.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
     if len(head) == HEAD_SIZE and len(lines) > 1:
         lines.pop()
-    for reader in (json_lines, delimited):
-        if found := reader.recognise(lines, declarations, options):
+    for recognise_text in (json_lines.recognise, delimited.recognise):
+        if found := recognise_text(lines, declarations, options):
             return found
     if options.format:
         raise SeawallError(f"not in the format {options.format}")

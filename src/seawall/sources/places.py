@@ -15,8 +15,8 @@ def expand(places: Place | Iterable[Place]) -> list[str]:
     """The files meant, each once."""
     named = [places] if isinstance(places, str | os.PathLike) else places
     files: dict[str, str] = {}
-    for place in map(os.fspath, named):
-        for file in _files(place):
+    for place in named:
+        for file in _files(os.fspath(place)):
             files.setdefault(os.path.realpath(file), file)
     if not files:
         raise SeawallError("no input was named")
@@ -38,8 +38,12 @@ def _files(place: str) -> list[str]:
 def _below(folder: str) -> list[str]:
     """A folder that cannot be listed is passed on as a file, so that it is reported and not overlooked."""
     found: list[str] = []
-    for parent, _, names in os.walk(folder, onerror=lambda error: found.append(error.filename)):
+
+    def note(error: OSError) -> None:
+        found.append(error.filename)
+
+    for parent, _, names in os.walk(folder, onerror=note):
         paths = (Path(parent, name) for name in names)
         # Opening a pipe or socket that lies in the folder could wait for ever.
-        found += [str(path) for path in paths if path.is_file() or not path.exists()]
+        found.extend(str(path) for path in paths if path.is_file() or not path.exists())
     return sorted(found)

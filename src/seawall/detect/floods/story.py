@@ -9,7 +9,7 @@ from seawall.words import bit_rate, count, number, protocol, size, some, span
 
 
 def _what_was_sent(facts: Facts, kind: str, senders: str) -> str:
-    mine = kind == KIND
+    mine = KIND.eq(kind)
     packets, ports = number(facts.kinds[kind]["packets"]), facts.leading("port", mine)
     to = f"{facts.target} on port {some(ports)}" if ports else f"many ports of {facts.target}"
     if kind == "syn_flood":

@@ -92,9 +92,8 @@ def _link_header(data: Any, at: int, end: int, link: int) -> tuple[int, int]:
         return _ETHERNET, at
     if link in (12, 14, 101, 228, 229):
         return _ANY_IP, at
-    if link in (0, 108):  # BSD loopback: an address family, in either byte order
-        family = be8(data, at) | be8(data, at + 3) if at + 4 <= end else 0
-        return _ANY_IP if family in (2, 10, 23, 24, 28, 30) else _NOTHING, at + 4
+    if link in (0, 108):  # BSD loopback: systems disagree on its address family, so the IP version decides
+        return _ANY_IP if at + 5 <= end and be8(data, at + 4) >> 4 in (4, 6) else _NOTHING, at + 4
     if link in (9, 50):
         return _PPP, at
     if link == 51:
@@ -208,7 +207,7 @@ def _transport_header(data: Any, at: int, end: int, length: int, packet: Any) ->
     packet.payload = length
     if packet.fragment == LATER_FRAGMENT:
         return _NOTHING, at
-    if (protocol == TCP or protocol == UDP or protocol == SCTP) and room >= 4:  # noqa: SIM109
+    if (protocol in (TCP, UDP, SCTP)) and room >= 4:
         packet.src_port, packet.dst_port = be16(data, at), be16(data, at + 2)
     if protocol == TCP:
         header = 20
@@ -219,7 +218,7 @@ def _transport_header(data: Any, at: int, end: int, length: int, packet: Any) ->
         if room >= header + 4:
             packet.service = _service(be32(data, at + header))
         return _NOTHING, at
-    if protocol == UDP or protocol == ICMP or protocol == ICMPV6:  # noqa: SIM109
+    if protocol in (UDP, ICMP, ICMPV6):
         packet.payload = max(length - 8, 0)
         if protocol != UDP and room >= 2:
             packet.src_port, packet.dst_port = be8(data, at), be8(data, at + 1)

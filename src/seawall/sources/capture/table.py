@@ -155,7 +155,7 @@ def _tag(key: int) -> int:
 
 @loop
 def _is_icmp(protocol: int) -> bool:
-    return protocol == ICMP or protocol == ICMPV6
+    return protocol in (ICMP, ICMPV6)
 
 
 @loop
