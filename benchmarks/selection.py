@@ -39,6 +39,21 @@ def run_seawall(X, y, seed, **options):
 
 def run_mafese(X, y, seed, judged_share):
     from mafese import MhaSelector
+    from mafese.utils.mealpy_util import FeatureSelectionProblem
+
+    scored = []
+
+    class Recorded(FeatureSelectionProblem):
+        """mafese draws its answer afresh from the best position, so it can return a subset it never scored."""
+
+        def decode_solution(self, solution):
+            self.decoded = super().decode_solution(solution)
+            return self.decoded
+
+        def obj_func(self, solution):
+            result = super().obj_func(solution)
+            scored.append((result[0], (self.decoded["my_var"] > 0).tolist()))
+            return result
 
     selector = MhaSelector(
         estimator="knn",
@@ -50,10 +65,10 @@ def run_mafese(X, y, seed, judged_share):
     )
 
     def fit():
-        selector.fit(X, y, test_size=judged_share, fit_weights=(0.99, 0.01))
+        selector.fit(X, y, test_size=judged_share, fit_weights=(0.99, 0.01), fs_problem=Recorded)
         return selector.selected_feature_masks
 
-    return timed(fit)
+    return timed(fit) | {"best_scored": max(scored)[1], "calls": len(scored)}
 
 
 def ask_peer(python, X, y, seed, judged_share):
@@ -103,13 +118,20 @@ def report(name, runs, X, y):
     return wall
 
 
+def report_peer(name, runs, X, y):
+    wall = report(name, runs, X, y)
+    best = [run | {"mask": run["best_scored"]} for run in runs]
+    report(f"  the best of its {runs[0]['calls']:,} calls", best, X, y)
+    return wall
+
+
 def contest(title, X, y, peer, seeds, *, equal_rows):
     print(f"{title:<40}{'wall s':>8}{'CPU s':>8}{'columns':>9}{'accuracy':>10}{'fitness':>9}")
     training = X[:ROWS], y[:ROWS]
     report("all columns", [timed(lambda: np.ones(X.shape[1], dtype=bool))], X, y)
     default = report("seawall, 4,000 vote on 2,000", [run_seawall(*training, seed) for seed in seeds], X, y)
     if peer:
-        theirs = report(
+        theirs = report_peer(
             "mafese, 8,000 vote on 2,000", [ask_peer(peer, *training, s, 0.2) for s in seeds], X, y
         )
         print(f"  each side's default rows: {theirs / default:.0f} times as fast")
@@ -118,7 +140,9 @@ def contest(title, X, y, peer, seeds, *, equal_rows):
         ours = report("seawall, 6,667 vote on 3,333", runs, X, y)
     if equal_rows and peer:
         runs = [ask_peer(peer, *training, seed, 1 / 3) for seed in seeds]
-        print(f"  equal rows: {report('mafese, 6,667 vote on 3,333', runs, X, y) / ours:.0f} times as fast")
+        print(
+            f"  equal rows: {report_peer('mafese, 6,667 vote on 3,333', runs, X, y) / ours:.0f} times as fast"
+        )
 
 
 def main():

@@ -37,4 +37,5 @@ def _chosen(entry: Entry) -> str:
 def _row(name: str, entry: Entry | AllFeatures) -> list[str]:
     trial = entry.held_out
     shares = (trial.accuracy, trial.recall, trial.false_positive_rate) if trial else ()
-    return [name, str(len(entry.features)), f"{entry.fitness:.4f}", *map("{:.2%}".format, shares)]
+    cells = ("-" if share is None else f"{share:.2%}" for share in shares)
+    return [name, str(len(entry.features)), f"{entry.fitness:.4f}", *cells]

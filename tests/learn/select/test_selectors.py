@@ -103,6 +103,7 @@ def test_frames_stay_frames_and_columns_are_found_by_name(selector):
         (lambda X, y: (X, y[1:]), "verdict has 899 rows"),
         (lambda X, y: (X, X["huge"]), "verdict holds continuous values"),
         (lambda X, y: (X.select("constant", "empty"), y), "no column varies.*constant, empty"),
+        (lambda X, y: (X.with_columns(age=pl.duration(days="count")), y), "neither numbers nor text: age"),
         (lambda X, y: (X.select(), y), "nothing to select"),
     ],
 )
@@ -182,3 +183,10 @@ def test_one_wild_value_does_not_flatten_a_column():
     y = X[:, 2] > 0.5
     X[0, 2] = -3e10
     assert chosen(SwarmSelector(n_features=1, evaluations=60, random_state=0), X, y) == ["x2"]
+
+
+def test_a_wide_table_of_noise_is_shed():
+    X = np.random.default_rng(0).random((600, 400))
+    selector = SwarmSelector(random_state=0).fit(X, X[:, 7] + X[:, 300] > 1)
+    assert selector.support_[[7, 300]].all()
+    assert selector.support_.sum() < 25

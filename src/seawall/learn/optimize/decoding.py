@@ -63,13 +63,13 @@ def decode(space: Mapping[str, Dimension], point: ArrayLike) -> dict[str, Any]:
     return {name: space[name].at(position) for name, position in zip(space, positions, strict=True)}
 
 
-def decode_masks(points: ArrayLike, size: int | None = None) -> NDArray[np.bool_]:
+def decode_masks(points: ArrayLike, size: int | None = None, *, threshold: float = 0.5) -> NDArray[np.bool_]:
     """The features that a point, or each row of points, selects. No mask is empty.
 
-    These are the coordinates above 0.5, or with `size` that many of the largest. Ties go to the lower index.
+    These are those above `threshold`, or with `size` that many of the largest. Ties go to the lower index.
     """
     points = np.asarray(points, dtype=float)
-    masks = points > 0.5 if size is None else np.zeros(points.shape, dtype=bool)
+    masks = points > threshold if size is None else np.zeros(points.shape, dtype=bool)
     largest = np.argsort(-points, axis=-1, kind="stable")[..., : size or 1]
     np.put_along_axis(masks, largest, True, axis=-1)
     return masks

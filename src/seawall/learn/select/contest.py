@@ -25,12 +25,12 @@ _FEWEST_DISTINCT_ROWS = 250
 
 
 class HeldOut(BaseModel):
-    """A five-nearest-neighbour vote on unseen rows. The two rates are for attack against normal."""
+    """A five-nearest-neighbour vote on unseen rows. A rate is null where no row of its side was held out."""
 
     rows: int
     accuracy: float
-    recall: float
-    false_positive_rate: float
+    recall: float | None
+    false_positive_rate: float | None
 
 
 class Entry(BaseModel):
@@ -150,8 +150,8 @@ def _try_on(
         HeldOut(
             rows=len(truth),
             accuracy=(row == truth).mean(),
-            recall=scores.recall,
-            false_positive_rate=scores.false_positive_rate,
+            recall=scores.recall if attack[truth].any() else None,
+            false_positive_rate=None if attack[truth].all() else scores.false_positive_rate,
         )
         for row, scores in zip(votes, binary, strict=True)
     ]

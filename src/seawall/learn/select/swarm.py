@@ -19,7 +19,7 @@ class SwarmSelector(TableSelector):
     """Search for the columns on which a five-nearest-neighbour vote does best.
 
     The vote runs on one stratified sample of `max_rows` rows, so the cost hardly grows with the table.
-    Among hundreds of columns that are mostly noise, a thousand evaluations are too few to shed them.
+    In a table of over 128 columns it starts from about 40, so it keeps too few if a hundred all matter.
 
     Parameters
     ----------

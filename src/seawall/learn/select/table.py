@@ -36,6 +36,8 @@ class LabelledTable:
             raise DataError(
                 f"there is nothing to select from in {frame.height} rows of {frame.width} columns"
             )
+        if odd := [name for name, kind in frame.schema.items() if not _is_plain(kind)]:
+            raise DataError(f"these columns hold neither numbers nor text: {name_some(odd)}")
         if len(target) != frame.height:
             raise DataError(f"{where} has {len(target):,} rows, but the features have {frame.height:,}")
         if target.has_nulls():
@@ -73,8 +75,9 @@ class LabelledTable:
         return not _is_numeric(self.frame.to_series(column))
 
     def cells(self, column: int, rows: Indices | None = None) -> NDArray[np.float64]:
-        """Numbers scaled to a range of 1 with the median in their gaps, or a code for each category of text."""
-        series = self.frame.to_series(column)
+        """Numbers scaled to a range of 1 with the median in their gaps, or for text a code a category."""
+        # Polars would take a name such as "*" for a pattern.
+        series = self.frame.to_series(column).alias("cells")
         if self.is_text(column):
             text = as_text(series if rows is None else series[rows])
             return text.rank("dense").fill_null(0).cast(pl.Float64).to_numpy()
@@ -91,6 +94,10 @@ class LabelledTable:
             raise DataError(
                 f"no column varies, so there is nothing to select: {name_some(self.frame.columns)}"
             )
+
+
+def _is_plain(kind: pl.DataType) -> bool:
+    return kind.is_numeric() or kind in (pl.Boolean, pl.Null, pl.String, pl.Categorical, pl.Enum)
 
 
 def _target(y: Any) -> pl.Series:

@@ -16,6 +16,9 @@ from seawall.learn.select.sampling import voters_and_judged
 from seawall.learn.select.table import SCALINGS, LabelledTable
 
 SAMPLE_ROWS = 6000
+# Half of a wide table holds so much noise that no one column moves the vote, and the search stays blind.
+_WIDE_COLUMNS = 128
+_WIDE_START_COLUMNS = 40
 SEARCH_CONSTRAINTS = {
     "population": [Interval(Integral, 2, None, closed="left")],
     "evaluations": [Interval(Integral, 1, None, closed="left")],
@@ -58,10 +61,11 @@ def search(
     """Constant columns are no part of the search. They are taken only to make up a fixed `size`."""
     candidates, constants = np.flatnonzero(fitness.varies), np.flatnonzero(~fitness.varies)
     filler = constants[: max((size or 0) - len(candidates), 0)]
+    threshold = 1 - _WIDE_START_COLUMNS / len(candidates) if len(candidates) > _WIDE_COLUMNS else 0.5
 
     def masks_at(points: Floats) -> Masks:
         masks = np.zeros((len(points), len(fitness.varies)), dtype=bool)
-        masks[:, candidates], masks[:, filler] = decode_masks(points, size), True
+        masks[:, candidates], masks[:, filler] = decode_masks(points, size, threshold=threshold), True
         return masks
 
     def score(points: Floats) -> Floats:
