@@ -128,7 +128,7 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
         cells = [row[index] for index in numeric if index < len(row)]
         distinct = _filled(set(row))
         if _numbers(cells) * 2 <= _filled(cells):
-            if distinct * 2 >= width and distinct > 1:
+            if max(2, width / 2) <= distinct <= width * 1.5:
                 names[line] = distinct
         elif max(names.values(), default=0) * 4 > width * 3:
             break

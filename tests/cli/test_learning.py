@@ -92,6 +92,10 @@ def test_parts_are_swapped_from_the_command_line(folder, run, tmp_path):
     [
         ("train train.csv --label verdict -o x", "verdict holds one class only"),
         ("train train.csv --label rate --multiclass -o x", "too many to be classes"),
+        (
+            "train train.csv --label verdict --normal ok --recipe knn --set classify.n_neighbors=999 -o x",
+            "cannot train",
+        ),
         ("train absent.csv -o x", "absent.csv: no such file"),
         ("train train.csv -o nowhere/x", "cannot write nowhere/x"),
         ("train train.csv -o train.csv", "also an input"),

@@ -9,7 +9,7 @@ import pytest
 from sklearn.preprocessing import FunctionTransformer
 
 from seawall import SeawallError, load_model, recipe
-from seawall.learn import Model, save_model
+from seawall.learn import Model, model_file, save_model
 from tests.learn.samples import flows, needs
 
 
@@ -131,7 +131,9 @@ def test_indices_that_point_outside_the_model_are_refused(name, tamper, tmp_path
         needs(name)
     model = trained(name)
     tamper(model.pipeline[-1])
-    save_model(model, tmp_path / "model")
+    with pytest.MonkeyPatch.context() as forger:
+        forger.setattr(model_file, "check_indices", lambda _: None)
+        save_model(model, tmp_path / "model")
     with pytest.raises(SeawallError, match=r"model's \w+ is corrupt"):
         load_model(tmp_path / "model")
 

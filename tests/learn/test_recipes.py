@@ -48,7 +48,7 @@ def test_every_recipe_learns_an_awkward_table_and_survives_its_file(name, multic
     training, test = awkward(600, seed=0), awkward(300, seed=1)
     labels = training["label"].scatter(0, "only one")
     X = training.drop("label")
-    pipeline = quick(name).fit(X, labels if multiclass else (labels != "normal").cast(int))
+    pipeline = quick(name, epochs=30).fit(X, labels if multiclass else (labels != "normal").cast(int))
     save_model(Model(pipeline, X.columns), tmp_path / "model")
     test = test.with_columns(pl.col("zone").replace("c", "unseen"))
     verdicts = load_model(tmp_path / "model").verdicts(test.select(reversed(test.columns)))

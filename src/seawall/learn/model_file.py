@@ -52,6 +52,7 @@ def save_model(model: Model, path: str | Path) -> None:
     pipeline = _skops().dumps(model.pipeline)
     try:
         trusted_types(_schema(pipeline))
+        check_indices(model.pipeline)
     except SeawallError as error:
         raise SeawallError(f"cannot save {path}: {error}") from error
     manifest = _Manifest(

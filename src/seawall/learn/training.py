@@ -27,8 +27,10 @@ def fit(pipeline: Any, data: Dataset) -> int:
     if excess := data.X.height - len(rows):
         tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
     try:
-        pipeline.fit(data.X[rows], data.y[rows])
-    except ValueError as error:
+        pipeline.fit(data.X[rows], pl.Series(data.label_column, data.y[rows]))
+        # Some classifiers find out only when they predict that they were given too few rows.
+        pipeline.predict_proba(data.X.head(1))
+    except (ValueError, TypeError) as error:
         raise DataError(f"cannot train on these {len(rows):,} rows: {error}") from error
     return len(rows)
 

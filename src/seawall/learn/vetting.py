@@ -1,7 +1,7 @@
 """What a model file may contain. Types are checked before anything is built, and indices before any use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any
 
@@ -89,9 +89,9 @@ def check_indices(pipeline: Any) -> None:
         attributes = getattr(item, "__dict__", {})
         # An attribute that hides a method could switch off the estimator's own checks of its input.
         hides_method = any(callable(getattr(type(item), name, None)) for name in attributes)
-        is_sound = _SOUND.get(type(item).__name__)
-        if hides_method or (is_sound and not is_sound(item)):
-            raise SeawallError(f"the model's {type(item).__name__} is corrupt")
+        learnt, is_sound = _SOUND.get(type(item).__name__, (None, bool))
+        if hides_method or (learnt in attributes and not is_sound(item)):
+            raise SeawallError(f"the model's {type(item).__name__} is corrupt, or of an unsupported form")
 
 
 def _is_sound_tree(left: Any, right: Any, feature: Any, leaf: Any, width: int) -> bool:
@@ -114,8 +114,6 @@ def _boosted_trees(model: Any) -> bool:
 
 
 def _decision_tree(model: Any) -> bool:
-    if not hasattr(model, "tree_"):
-        return True
     tree = model.tree_
     left, right = tree.children_left, tree.children_right
     whole = type(tree).__name__ == "Tree" and tree.node_count == tree.capacity
@@ -125,17 +123,15 @@ def _decision_tree(model: Any) -> bool:
 def _forest(model: Any) -> bool:
     return all(
         type(tree).__name__.endswith("TreeClassifier") and tree.n_features_in_ == model.n_features_in_
-        for tree in getattr(model, "estimators_", ())
+        for tree in model.estimators_
     )
 
 
 def _neighbours(model: Any) -> bool:
-    if not hasattr(model, "_fit_X"):
-        return True
     labelled = model._y.shape == (model.n_samples_fit_,) and 0 <= model._y.min() <= model._y.max() < len(
         model.classes_
     )
-    plain = model.effective_metric_ == "euclidean" and not model.effective_metric_params_
+    plain = model._fit_method == "brute" and set(model.effective_metric_params_) <= {"p"}
     return labelled and plain and model._fit_X.shape == (model.n_samples_fit_, model.n_features_in_)
 
 
@@ -162,13 +158,14 @@ def _flat_trees(model: Any) -> bool:
     )
 
 
-_SOUND = {
-    "LightGBMClassifier": _flat_trees,
-    "HistGradientBoostingClassifier": _boosted_trees,
-    "DecisionTreeClassifier": _decision_tree,
-    "ExtraTreeClassifier": _decision_tree,
-    "RandomForestClassifier": _forest,
-    "ExtraTreesClassifier": _forest,
-    "KNeighborsClassifier": _neighbours,
-    "SVC": _support_vectors,
+# For each type, the attribute without which it cannot predict (a tuner holds an unfitted one), and its check.
+_SOUND: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "LightGBMClassifier": ("nodes_", _flat_trees),
+    "HistGradientBoostingClassifier": ("_predictors", _boosted_trees),
+    "DecisionTreeClassifier": ("tree_", _decision_tree),
+    "ExtraTreeClassifier": ("tree_", _decision_tree),
+    "RandomForestClassifier": ("estimators_", _forest),
+    "ExtraTreesClassifier": ("estimators_", _forest),
+    "KNeighborsClassifier": ("_fit_X", _neighbours),
+    "SVC": ("support_vectors_", _support_vectors),
 }

@@ -1,13 +1,11 @@
 """What our classifiers share."""
 
 from importlib import import_module
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,10 +15,6 @@ from seawall.learn.select.sampling import generator
 
 Matrix = NDArray[np.floating[Any]]
 Codes = NDArray[np.intp]
-
-COUNT = Interval(Integral, 1, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-FRACTION = Interval(Real, 0, 1, closed="left")
 
 
 def require(module: str, extra: str) -> Any:

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.cluster import Birch, KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from seawall.learn.classify.base import COUNT, POSITIVE, Classifier, Codes, Matrix
+from seawall.learn.classify.base import Classifier, Codes, Matrix
+from seawall.learn.ranges import COUNT, POSITIVE
 from seawall.learn.splits import draw_seed
 
 

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from seawall.compiled import kernel
-from seawall.learn.classify.base import COUNT, POSITIVE, Classifier, Codes, Matrix, require
+from seawall.learn.classify.base import Classifier, Codes, Matrix, require
+from seawall.learn.ranges import COUNT, NOT_NEGATIVE, POSITIVE
 from seawall.learn.splits import draw_seed
 
 _NODE = np.dtype([("feature", "i4"), ("left", "i4"), ("right", "i4"), ("value", "f8")])
@@ -20,7 +21,7 @@ class LightGBMClassifier(Classifier):
         "n_estimators": [COUNT],
         "num_leaves": [COUNT],
         "learning_rate": [POSITIVE],
-        "reg_lambda": [float, int],
+        "reg_lambda": [NOT_NEGATIVE],
         "random_state": ["random_state"],
     }
 

@@ -1,12 +1,12 @@
 """The neural networks as one scikit-learn classifier. PyTorch loads only when one is trained or used."""
 
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
-from seawall.learn.classify.base import COUNT, FRACTION, POSITIVE, Classifier, Codes, Matrix, require
+from seawall.learn.classify.base import Classifier, Codes, Matrix, require
+from seawall.learn.ranges import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
 from seawall.learn.splits import draw_seed, holdout
 
 ARCHITECTURES = ("acnn", "bigru", "cnn", "cnn-lstm", "lstm", "lstm-bigru", "rnn")
@@ -32,7 +32,7 @@ class NetworkClassifier(Classifier):
         "architecture": [StrOptions(set(ARCHITECTURES))],
         **{name: [COUNT] for name in ("units", "gru_units", "kernel", "pool", "dense", "batch_size")},
         "dropout": [FRACTION],
-        "noise": [Interval(Real, 0, None, closed="left")],
+        "noise": [NOT_NEGATIVE],
         "optimizer": [StrOptions(set(DESCENTS))],
         "learning_rate": [POSITIVE],
         "epochs": [COUNT, None],

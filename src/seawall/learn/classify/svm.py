@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.svm import SVC
 
-from seawall.learn.classify.base import COUNT, POSITIVE, Classifier, Codes, Matrix
+from seawall.learn.classify.base import Classifier, Codes, Matrix
+from seawall.learn.ranges import COUNT, POSITIVE
 from seawall.learn.splits import at_most
 
 

@@ -10,9 +10,10 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from seawall.console import progress
-from seawall.learn.classify.base import COUNT, Classifier, Codes, Matrix
+from seawall.learn.classify.base import Classifier, Codes, Matrix
 from seawall.learn.classify.network import DESCENTS
 from seawall.learn.optimize import OPTIMIZERS, Choice, Dimension, Linear, Log, decode, minimize
+from seawall.learn.ranges import COUNT
 from seawall.learn.splits import at_most, draw_seed, folds, holdout
 
 NETWORK_SPACE: Mapping[str, Dimension] = {

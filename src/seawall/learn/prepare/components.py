@@ -1,12 +1,16 @@
 """Principal components, as many as the data needs."""
 
-from typing import Any, Self
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.decomposition import PCA
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from seawall.learn.ranges import COUNT
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -15,12 +19,19 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     Each component's largest loading is positive.
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "variance": [Interval(Real, 0, 1, closed="right")],
+        "min_components": [COUNT],
+        "max_components": [COUNT],
+    }
+
     def __init__(self, *, variance: float = 0.99, min_components: int = 10, max_components: int = 40) -> None:
         self.variance = variance
         self.min_components = min_components
         self.max_components = max_components
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        self._validate_params()
         X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         pca = PCA(svd_solver="covariance_eigh").fit(X)
         enough = int(np.searchsorted(pca.explained_variance_ratio_.cumsum(), self.variance)) + 1

@@ -1,7 +1,7 @@
 """Any table to a matrix of numbers."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from seawall.learn.columns import DataError, find_columns, take_columns
+from seawall.learn.ranges import COUNT
 from seawall.tables import as_text, parse_numbers, stray_text
 
 # Far beyond any measurement, and small enough that a range or a square stays finite.
@@ -24,11 +25,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Named columns are found by name, so their order and any others beside them do not matter.
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "max_categories": [COUNT],
+        "ignore": [list, tuple],
+    }
+
     def __init__(self, *, max_categories: int = 100, ignore: Sequence[str] = ()) -> None:
         self.max_categories = max_categories
         self.ignore = ignore
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        self._validate_params()
         frame = _as_frame(X)
         validate_data(
             self, X if _is_named(X) else frame.select(pl.all().is_null()).to_numpy(), skip_check_array=True

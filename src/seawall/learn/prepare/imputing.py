@@ -1,12 +1,14 @@
 """Filling gaps from the most similar row."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from seawall.learn.ranges import COUNT, NOT_NEGATIVE
 
 
 class DistanceImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -16,12 +18,19 @@ class DistanceImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     The donor is used if it is nearer than `threshold`.
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "threshold": [NOT_NEGATIVE],
+        "max_donors": [COUNT],
+        "random_state": ["random_state"],
+    }
+
     def __init__(self, *, threshold: float = 0.1, max_donors: int = 2000, random_state: Any = None) -> None:
         self.threshold = threshold
         self.max_donors = max_donors
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        self._validate_params()
         X = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         known = ~np.isnan(X)
         self.means_ = np.nansum(X, axis=0) / np.maximum(known.sum(axis=0), 1)
