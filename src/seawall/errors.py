@@ -5,5 +5,9 @@ class SeawallError(Exception):
     """Something could not be done. The message names the file or setting, and the cause."""
 
 
+class UnknownFormatError(SeawallError):
+    """A file holds no traffic that can be read."""
+
+
 class DamagedInputError(SeawallError):
     """An input breaks off or is corrupt from some point on. What came before it is sound."""

@@ -36,9 +36,9 @@ _CHUNK = 2**20
 class _Decompressed(io.BufferedIOBase):
     """The libraries' own file classes drop what they have decoded when the data breaks off. This keeps it."""
 
-    def __init__(self, raw: io.BufferedIOBase, new: Callable[[], Any]) -> None:
-        self._raw, self._new, self._member = raw, new, new()
-        self._taken = self._given = 0
+    def __init__(self, packed: "Stream", stored: "Stream", new: Callable[[], Any]) -> None:
+        self._packed, self._stored, self._new, self._member = packed, stored, new, new()
+        self._given = 0
 
     def read1(self, size: int = _CHUNK, /) -> bytes:
         while True:
@@ -54,15 +54,25 @@ class _Decompressed(io.BufferedIOBase):
             except (OSError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error) as error:
                 raise DamagedInputError(f"the compressed data is corrupt: {error}") from error
             self._given += len(plain)
-            if self._given > max(MAX_RATIO * self._taken, 2**26):
+            if self._given > max(MAX_RATIO * self._stored.consumed, 2**26):
                 raise DamagedInputError(f"it expands to over {MAX_RATIO:,} times its size")
             if plain:
                 return plain
 
     def _take(self) -> bytes:
-        data = self._raw.read1(2**16)
-        self._taken += len(data)
-        return data
+        return self._packed.read(2**16)
+
+
+class Chunks(io.BufferedIOBase):
+    """A file whose content is made as it is read."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+
+    def read1(self, size: int = _CHUNK, /) -> bytes:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        part, self._rest = self._rest[:size], self._rest[size:]
+        return bytes(part)
 
 
 class Stream:
@@ -73,6 +83,31 @@ class Stream:
         self._ahead = b""
         self._ended = False
         self._damage: str | None = None
+        self._taken = 0
+        self._packed: Stream | None = None
+
+    @staticmethod
+    def of(chunks: Iterator[bytes]) -> "Stream":
+        return Stream(Chunks(chunks)).unpacked()
+
+    def unpacked(self) -> "Stream":
+        """The stream inside this one's compression. Firehose compresses what CloudWatch already has."""
+        stream = self
+        for _ in range(2):
+            magic = stream.peek(6)
+            if new := next((new for prefix, new in _DECOMPRESSORS.items() if magic.startswith(prefix)), None):
+                stream = Stream(_Decompressed(stream, self, new))
+                stream._packed = self
+        return stream
+
+    @property
+    def compressed(self) -> bool:
+        return self._packed is not None
+
+    @property
+    def consumed(self) -> int:
+        """How many bytes of the input were read, as it is stored."""
+        return (self._packed or self)._taken
 
     def peek(self, size: int) -> bytes:
         """The next `size` bytes, or all that remain, without consuming them."""
@@ -107,24 +142,21 @@ class Stream:
         except (DamagedInputError, OSError) as error:
             self._damage = str(error)
         self._ended = not got
+        self._taken += len(got) if isinstance(got, bytes) else got or 0
         return got
 
 
 @contextmanager
-def open_input(path: str | Path) -> Iterator[Stream]:
+def open_input(source: str | Path | io.BufferedIOBase) -> Iterator[Stream]:
     """Open a file, or standard input for `-`. Errors give the cause and leave the name to the caller."""
+    raw: Any = sys.stdin.buffer if source == STANDARD_INPUT else source
     with ExitStack() as stack:
-        try:
-            raw: Any = (
-                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
-            )
-            magic = raw.peek(6)
-        except OSError as error:
-            raise SeawallError((error.strerror or str(error)).lower()) from error
-        for prefix, new in _DECOMPRESSORS.items():
-            if magic.startswith(prefix):
-                raw = _Decompressed(raw, new)
-        yield Stream(raw)
+        if isinstance(raw, str | Path):
+            try:
+                raw = stack.enter_context(Path(raw).open("rb"))
+            except OSError as error:
+                raise SeawallError((error.strerror or str(error)).lower()) from error
+        yield Stream(raw).unpacked()
 
 
 @contextmanager

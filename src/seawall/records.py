@@ -1,4 +1,6 @@
-"""The flow record, which carries traffic between all stages. What a source does not know is null."""
+"""The flow and request records, which carry traffic between all stages. What a source does not know is null."""
+
+from typing import Literal
 
 import polars as pl
 
@@ -40,6 +42,7 @@ FLOW = pl.Schema(
         "opens": pl.Boolean(),
         "fragment": pl.Boolean(),
         "blocked": pl.Boolean(),
+        "relayed": pl.Boolean(),
         "sampling": pl.Int32(),
         "sensor": pl.String(),
         "resource": pl.String(),
@@ -73,6 +76,31 @@ PACKET_STATISTICS = pl.Schema(
 
 WHOLE_FLOW = pl.Schema({**FLOW, **PACKET_STATISTICS})
 
+REQUEST = pl.Schema(
+    {
+        "time": TIME,
+        "client": pl.UInt128(),
+        "host": pl.String(),
+        "method": pl.String(),
+        "path": pl.String(),
+        "query": pl.String(),
+        "status": pl.UInt16(),
+        "bytes": pl.Int64(),
+        "seconds": pl.Float64(),
+        "agent": pl.String(),
+        "referer": pl.String(),
+        "cached": pl.Boolean(),
+        "hidden_by": pl.String(),
+        "front": pl.String(),
+        "client_name": pl.String(),
+    }
+)
+Kind = Literal["flows", "requests"]
+
+
+def kind_of(records: pl.DataFrame) -> Kind:
+    return "requests" if "client" in records else "flows"
+
 
 def with_schema(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """The schema's columns in its order, null where the frame lacks one."""
@@ -84,7 +112,12 @@ def with_schema(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     )
 
 
-def readable(flows: pl.DataFrame) -> pl.DataFrame:
-    """Flows as users get them: every column, and addresses as text."""
-    flows = with_schema(flows, WHOLE_FLOW)
-    return flows.with_columns(addresses.spell(flows["src"]), addresses.spell(flows["dst"]))
+def readable(records: pl.DataFrame) -> pl.DataFrame:
+    """Records as users get them: every column, and addresses as text."""
+    if kind_of(records) == "requests":
+        records = with_schema(records, REQUEST)
+        return records.with_columns(
+            client=pl.coalesce("client_name", addresses.spell(records["client"]))
+        ).drop("client_name")
+    records = with_schema(records, WHOLE_FLOW)
+    return records.with_columns(addresses.spell(records["src"]), addresses.spell(records["dst"]))

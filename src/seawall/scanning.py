@@ -38,6 +38,8 @@ def scan(
     reading = Reading(source, Options(cuts=("slices", "whole") if screen else ("slices",), **options))
     with Store() as store:
         for batch in reading:
+            if "client" in batch.records:
+                continue
             if batch.cut != "whole":
                 store.add(summary.summarise(batch.records, summary.SECONDS if batch.cut else summary.MINUTES))
             if screen and batch.cut != "slices":

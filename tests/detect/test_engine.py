@@ -56,13 +56,74 @@ def test_a_log_cut_off_at_detection_still_gives_the_incident(bad_day, name):
 def test_each_simulated_attack_is_found_in_each_format(tmp_path, scenario, name):
     log, labels = write(scenario, name, tmp_path, seed=11)
     truth = pl.read_csv(labels, try_parse_dates=True)
-    incidents = seawall.scan(log).incidents
+    incidents = seawall.scan(log, format=name).incidents
+    # Azure does not log ICMP.
+    truth = truth.filter((name != "azure") | (pl.col("label") != "icmp_flood"))
     # Without flags, a bare ACK and a SYN look the same.
-    kinds = truth["label"].replace("tcp_flood", "syn_flood") if name == "aws-vpc" else truth["label"]
+    kinds = (
+        truth["label"].replace("tcp_flood", "syn_flood")
+        if name in ("aws-vpc", "azure", "gcp-vpc")
+        else truth["label"]
+    )
     assert [(it.kind, it.target) for it in incidents] == list(zip(kinds, truth["dst"], strict=True))
     for incident, start, end in zip(incidents, truth["start"], truth["end"], strict=True):
-        assert abs((incident.start - start).total_seconds()) < 61
+        assert abs((incident.start - start).total_seconds()) < (301 if name == "azure" else 61)
         assert abs((incident.end - end).total_seconds()) < 61
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_gives_the_totals_that_it_keeps(tmp_path, name):
+    table = scenarios.traffic("bad-day", seed=5)
+    if name == "azure":
+        table = table.filter(~pl.col("blocked"))
+    packets, octets = (
+        table[column].sum() + table[f"reply_{column}"].sum() for column in ("packets", "bytes")
+    )
+    flows = seawall.read(write("bad-day", name, tmp_path, seed=5)[0], format=name)
+    assert flows["packets"].sum() + flows["reply_packets"].sum() == packets
+    if name == "gcp-vpc":
+        assert flows["payload"].sum() == table["payload"].sum() + table["reply_payload"].sum()
+    else:
+        assert flows["bytes"].sum() + flows["reply_bytes"].sum() == octets + 14 * packets * (name == "azure")
+
+
+def test_traffic_that_two_sensors_log_counts_once(bad_day):
+    flows = seawall.read(bad_day["aws-vpc"])
+    twice = seawall.scan(pl.concat([flows, flows.with_columns(sensor=pl.lit("eni-other"))]))
+    assert twice.totals.packets == 2 * flows["packets"].sum()
+    assert [(it.id, it.peak) for it in twice.incidents] == [
+        (it.id, it.peak) for it in seawall.scan(flows).incidents
+    ]
+
+
+@pytest.mark.parametrize("packet_addresses", [False, True])
+def test_a_flood_through_a_nat_gateway_counts_once(tmp_path, packet_addresses):
+    flows = seawall.read(write("udp_flood", "aws-vpc", tmp_path)[0])
+    flood = flows.filter(dst="203.0.113.80").with_columns(sensor=pl.lit("eni-gateway"))
+    entering = (
+        flood.with_columns(relayed=True) if packet_addresses else flood.with_columns(dst=pl.lit("10.0.0.220"))
+    )
+    (thrice,) = seawall.scan(
+        pl.concat([flows, entering, flood.with_columns(src=pl.lit("10.0.0.220"))])
+    ).incidents
+    (once,) = seawall.scan(flows).incidents
+    assert (thrice.target, thrice.peak, thrice.sources) == (once.target, once.peak, once.sources)
+
+
+@pytest.mark.parametrize(("scenario", "expected"), [("quiet", []), ("syn_flood", ["syn_flood"])])
+def test_sampling_hides_answers_without_making_attacks(tmp_path, scenario, expected):
+    flows = seawall.read(write(scenario, "ipfix", tmp_path)[0])
+    # One record in twenty, standing for a network fifty times as busy.
+    sampled = flows.sample(fraction=0.05, seed=0).with_columns(
+        pl.col("packets", "bytes") * 1000, sampling=1000
+    )
+    assert [incident.kind for incident in seawall.scan(sampled).incidents] == expected
+
+
+def test_an_exporter_that_sees_only_what_comes_in_makes_no_attacks(tmp_path):
+    flows = seawall.read(write("quiet", "ipfix", tmp_path)[0]).filter(dst_port=443)
+    faster = flows.with_columns(pl.col("start", "end") - (pl.col("end") - pl.min("end")) * 0.99)
+    assert seawall.scan(faster).incidents == []
 
 
 def test_ipv6_is_judged_like_ipv4(bad_day):

@@ -14,7 +14,10 @@ def simulate(
     scenario: Annotated[str, typer.Argument(help="bad-day, quiet, or an attack's kind such as syn_flood.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
     format_name: Annotated[
-        str, typer.Option("--format", metavar="NAME", help="aws-vpc, zeek or pcap.")
+        str,
+        typer.Option(
+            "--format", metavar="NAME", help="aws-vpc, azure, gcp-vpc, zeek, netflow, ipfix or pcap."
+        ),
     ] = "aws-vpc",
     seed: Seed = 0,
 ) -> None:

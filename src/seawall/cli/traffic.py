@@ -23,8 +23,14 @@ class DateOrder(StrEnum):
     mdy = "mdy"
 
 
+class Records(StrEnum):
+    flows = "flows"
+    requests = "requests"
+
+
 Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs, or - for standard input.")
+    list[str],
+    typer.Argument(metavar="PATH...", help="Files, folders, globs, bucket URLs, or - for standard input."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Since = Annotated[
@@ -39,8 +45,20 @@ Format = Annotated[
 LogFormat = Annotated[
     str | None, typer.Option(metavar="TEXT", help="The fields of a log that has no header.")
 ]
-Timezone = Annotated[str, typer.Option(metavar="ZONE", help="The zone of times that name none.")]
+Timezone = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="The zone of times that name none.  [default: UTC]")
+]
 Dates = Annotated[DateOrder | None, typer.Option(help="Whether 03/04/2026 puts the day or the month first.")]
+
+
+Proxy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CIDR", help="Believe forwarded addresses from here; may be repeated."),
+]
+Sampling = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Exporters sample 1 packet in N, whatever they announce."),
+]
 
 
 def scan(
@@ -59,22 +77,27 @@ def scan(
     ] = None,
     format_name: Format = None,
     log_format: LogFormat = None,
-    timezone: Timezone = "UTC",
+    timezone: Timezone = None,
     date_order: Dates = None,
+    proxy: Proxy = None,
+    sampling: Sampling = None,
 ) -> None:
-    """Find the attacks in captures and flow logs.
+    """Find the attacks in captures, flow logs and access logs.
 
     \b
     seawall scan capture.pcap
-    seawall scan logs/ --protect 203.0.113.0/24 --json
+    seawall scan s3://my-logs/AWSLogs/ --since 2026-09-01 --json
     tcpdump -c 100000 -w - | seawall scan -
     """
     from seawall import scanning
     from seawall.outputs import terminal
     from seawall.sources import problems
 
-    options = _options(since, until, format_name, log_format, timezone, date_order)
-    result = scanning.scan(paths, model=model, protect=protect or (), **options)
+    options = _given(
+        since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
+        date_order=date_order, proxies=proxy, sampling=sampling, model=model, protect=protect,
+    )  # fmt: skip
+    result = scanning.scan(paths, **options)
     for problem in problems(result.inputs):
         tell(problem)
     if as_json:
@@ -95,59 +118,49 @@ def flows(
     as_json: Json = False,
     host: Annotated[
         list[str] | None,
-        typer.Option(metavar="CIDR", help="Keep only flows to or from here; may be repeated."),
+        typer.Option(metavar="CIDR", help="Keep only records to or from here; may be repeated."),
+    ] = None,
+    records: Annotated[
+        Records | None, typer.Option(help="Which to keep, where the inputs hold both.")
     ] = None,
     since: Since = None,
     until: Until = None,
     format_name: Format = None,
     log_format: LogFormat = None,
-    timezone: Timezone = "UTC",
+    timezone: Timezone = None,
     date_order: Dates = None,
+    proxy: Proxy = None,
+    sampling: Sampling = None,
 ) -> None:
-    """Write the flow records of captures and logs, and say what was read.
+    """Write the records of captures and logs, and say what was read.
 
     \b
     seawall flows capture.pcap -o flows.parquet
     seawall flows logs/ --host 10.0.1.10 -o flows.csv
     """
-    from seawall.outputs import records, terminal
+    from seawall.outputs import flow_files, terminal
     from seawall.sources import Options, Reading, problems
 
-    if (
-        output
-        and output.suffix.lower() not in records.SUFFIXES
-        and str(output) not in records.STANDARD_OUTPUT
-    ):
+    piped = str(output) in flow_files.STANDARD_OUTPUT
+    if output and output.suffix.lower() not in flow_files.SUFFIXES and not piped:
         raise typer.BadParameter("the name must end in .parquet or .csv", param_hint="--output")
-    piped = str(output) in records.STANDARD_OUTPUT
     if piped and as_json:
         raise typer.BadParameter(
             "standard output cannot take both the records and --json", param_hint="--output"
         )
-    options = _options(since, until, format_name, log_format, timezone, date_order)
+    options = _given(
+        since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
+        date_order=date_order, proxies=proxy, sampling=sampling, records=records,
+    )  # fmt: skip
     reading = Reading(paths, Options(**options))
-    written = records.write(reading, output, hosts=host or ())
+    written = flow_files.write(reading, output, hosts=host or ())
     for problem in problems(reading.inputs):
         tell(problem)
     if as_json:
-        print(records.account_json(reading))
+        print(flow_files.account_json(reading))
     elif not piped:
         terminal.show_flows(reading.inputs, reading.totals, written, output)
 
 
-def _options(
-    since: str | None,
-    until: str | None,
-    name: str | None,
-    log_format: str | None,
-    zone: str,
-    order: DateOrder | None,
-) -> dict[str, Any]:
-    return {
-        "since": since,
-        "until": until,
-        "format": name,
-        "log_format": log_format,
-        "timezone": zone,
-        "date_order": order and order.value,
-    }
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

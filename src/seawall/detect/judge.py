@@ -8,6 +8,7 @@ from seawall import addresses
 from seawall.detect import floods, logins, scans, slow, verdicts
 from seawall.detect.cases import Case
 from seawall.detect.coverage import Coverage
+from seawall.detect.network import Network
 from seawall.detect.rules import MINUTE_OF_WINDOW, Watch
 from seawall.records import MINUTE
 from seawall.results import SEVERITIES, Incident
@@ -20,7 +21,7 @@ _REPLY_MEMORY = 60 * MINUTE
 
 class Judge:
     def __init__(self, protect: Sequence[addresses.Network] = ()) -> None:
-        self._own = protect or addresses.PRIVATE
+        self.network = Network(protect)
         self._watches = [Watch(family) for family in FAMILIES]
         self._open: dict[tuple[str, int], Case] = {}
         self._closed: list[Incident] = []
@@ -29,9 +30,7 @@ class Judge:
 
     def judge(self, rows: pl.DataFrame) -> None:
         clock = self._clock(rows)
-        rows = rows.with_columns(
-            src_own=addresses.within(pl.col("src"), self._own),
-            dst_own=addresses.within(pl.col("dst"), self._own),
+        rows = self.network.placed(rows).with_columns(
             replies_visible=pl.col("window").is_in(clock.filter("replies_visible")["window"].implode()),
         )
         self.coverage.add(rows)

@@ -34,7 +34,9 @@ def _select(rows: pl.DataFrame) -> pl.DataFrame:
     turned = pl.col("turned")
     served_on = pl.when(pl.col("service") == SSH).then(22).when(turned).then("src_port").otherwise("port")
     rows = rows.with_columns(login=served_on).filter("tcp", pl.col("login").is_in(list(SERVICES)))
-    rows = rows.filter(pl.col("payload") + pl.col("reply_payload") > 0)
+    rows = rows.filter(
+        (pl.col("payload") + pl.col("reply_payload") > 0) | (pl.col("bytes") == 0), ~pl.col("sampled")
+    )
     # Where only the server's side was captured, its replies stand for the attempts.
     answers = rows.filter(turned, ~pl.col("replies_visible")).with_columns(
         src="dst", dst="src", src_own="dst_own", dst_own="src_own", port="src_port",

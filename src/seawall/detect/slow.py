@@ -23,7 +23,9 @@ def _select(rows: pl.DataFrame) -> pl.DataFrame:
         .then(2 * pl.col("reply_data_packets") <= _DATA)
         .otherwise(4 * pl.col("reply_payload") <= _PAYLOAD)
     )
-    return rows.filter(TO_WEB_SERVER, _PAYLOAD > 0, trickle, small, silent | terse & (_HELD >= 20 * 30))
+    return rows.filter(
+        TO_WEB_SERVER, ~pl.col("sampled"), _PAYLOAD > 0, trickle, small, silent | terse & (_HELD >= 20 * 30)
+    )
 
 
 def _tell(facts: Facts) -> Story:

@@ -56,15 +56,18 @@ ROW = np.dtype(
         ("low_port", "i4"),
         ("high_port", "i4"),
         ("flagged", "i4"),
-        ("marks", "u1"),
+        # Another sensor that logged the same traffic, or the same one.
+        ("other_sensor", "u4"),
+        ("marks", "u2"),
         ("protocol", "u1"),
         ("lane", "u1"),
         ("service", "i1"),
-    ]
+    ],
+    align=True,
 )
 # Marks: what some record of the row showed.
-ANSWERED, HANDSHAKE_SEEN, FLAGS_SEEN, PAYLOAD_SEEN, BLOCKED, PASSED, FRAGMENTED, TURNED = (
-    1 << n for n in range(8)
+ANSWERED, HANDSHAKE_SEEN, FLAGS_SEEN, PAYLOAD_SEEN, BLOCKED, PASSED, FRAGMENTED, TURNED, SAMPLED, RELAYED = (
+    1 << bit for bit in range(10)
 )
 
 ECHO = 8
@@ -84,9 +87,10 @@ _NUMBERS = (
         "payload",
     ),
     *("reply_payload", "data_packets", "reply_data_packets", "max_size", "reply_max_size", "pause"),
-    *("earlier_reply_bytes", "flagged", "sensor"),
+    *("earlier_reply_bytes", "flagged", "sensor", "sampling", "relayed"),
 )
 _Flows = namedtuple("_Flows", (*_NUMBERS, "src_high", "src_low", "dst_high", "dst_low"))  # type: ignore[misc]
+SENSOR_NUMBER = pl.col("sensor").hash() % 2**32
 # Larger replies count as this large, which keeps the sum of squares within 64 bits.
 LARGEST_REPLY = 2**20
 # Secret, so that traffic cannot be made to collide in the index. No result depends on it.
@@ -95,7 +99,7 @@ _SEED = secrets.randbits(62)
 
 def summarise(flows: pl.DataFrame, lane: int) -> NDArray[np.void]:
     if "sensor" in flows:
-        flows = flows.with_columns((pl.col("sensor").hash() % 2**32).alias("sensor"))
+        flows = flows.with_columns(SENSOR_NUMBER)
     known = flows.select(
         pl.col(name).to_physical().cast(pl.Int64).fill_null(UNKNOWN) for name in _NUMBERS if name in flows
     )
@@ -197,19 +201,22 @@ def _fill(flows: Any, lane: int, rows: Any) -> None:
 def _fill_counts(flows: Any, at: int, row: Any, side: int) -> None:
     near, far = row.sent[side], row.sent[1 - side]
     near.packets, far.packets = max(flows.packets[at], 0), max(flows.reply_packets[at], 0)
-    # A record stands for a packet at least, also where its sensor counted none.
-    near.packets += near.packets + far.packets == 0
+    handshake, blocked, flags = flows.handshake[at], flows.blocked[at] == 1, flows.tcp_flags[at]
+    # A record with no counters only announces a flow. Any other stands for a packet at least.
+    counted = flows.packets[at] != UNKNOWN or blocked
+    near.packets += counted and near.packets + far.packets == 0
     near.bytes, far.bytes = max(flows.bytes[at], 0), max(flows.reply_bytes[at], 0)
     near.payload, far.payload = max(flows.payload[at], 0), max(flows.reply_payload[at], 0)
     near.data_packets, far.data_packets = max(flows.data_packets[at], 0), max(flows.reply_data_packets[at], 0)
     near.max_size, far.max_size = max(flows.max_size[at], 0), max(flows.reply_max_size[at], 0)
     near.flags, far.flags = max(flows.tcp_flags[at], 0), max(flows.reply_flags[at], 0)
-    near.records, far.records = 1, flows.reply_packets[at] != UNKNOWN
-    near.flows, far.flows = flows.opens[at] != 0, flows.opens[at] != 0 and far.records != 0
+    near.records, far.records = counted, flows.reply_packets[at] != UNKNOWN
+    opens = flows.opens[at] != 0
+    near.flows, far.flows = opens, opens and far.records != 0
 
-    handshake, blocked = flows.handshake[at], flows.blocked[at] == 1
-    # An allowed flow with no counters shows nothing, so it gets the benefit of the doubt.
-    answered = handshake == DONE or (flows.packets[at] == UNKNOWN and handshake == UNKNOWN and not blocked)
+    # One direction that both opens a connection and uses or closes it shows that the other answered.
+    lived = flags != UNKNOWN and flags & SYN != 0 and flags & (PSH | FIN) != 0 and near.packets >= 3
+    answered = handshake == DONE or (handshake == UNKNOWN and lived)
     opened = row.protocol == TCP and handshake != UNKNOWN
     row.marks = (
         ANSWERED * answered
@@ -217,6 +224,8 @@ def _fill_counts(flows: Any, at: int, row: Any, side: int) -> None:
         | FLAGS_SEEN * (flows.tcp_flags[at] != UNKNOWN)
         | PAYLOAD_SEEN * (flows.payload[at] != UNKNOWN)
         | (BLOCKED if blocked else PASSED)
+        | SAMPLED * (flows.sampling[at] > 1)
+        | RELAYED * (flows.relayed[at] == 1)
         | FRAGMENTED * (flows.fragment[at] == 1)
     )
     row.half_open = near.packets if opened and not answered else 0
@@ -224,6 +233,7 @@ def _fill_counts(flows: Any, at: int, row: Any, side: int) -> None:
     # The slices of one connection add up to the square of its total.
     before = min(max(flows.earlier_reply_bytes[at], 0), LARGEST_REPLY) * (1 - side)
     row.reply_squares = min(before + row.sent[1].bytes, LARGEST_REPLY) ** 2 - before**2
+    row.other_sensor = row.sensor
     row.service, row.flagged = flows.service[at], flows.flagged[at] == 1
 
 
@@ -314,6 +324,10 @@ def _choose_sensors(rows: Any, leaders: Any, most: Any, chosen: Any, scratch: An
                 rival < 0 or rows[at].sensor < rows[rival].sensor
             ):
                 chosen[leader, side] = at
+    for at in range(len(rows)):
+        winner = rows[chosen[leaders[at], 0]]
+        winner.other_sensor = max(winner.other_sensor, rows[at].sensor)
+        winner.marks |= rows[at].marks & RELAYED
     count = 0
     for at in range(len(rows)):
         if leaders[at] == at:
@@ -332,6 +346,10 @@ def face_senders(rows: Any) -> None:
     for at in range(len(rows)):
         row = rows[at]
         client, server = row.sent[0], row.sent[1]
+        if client.packets + server.packets == 0:
+            # Flows that were only announced show nothing, so they get the benefit of the doubt.
+            client.packets, client.records = client.flows + server.flows, client.flows + server.flows
+            row.marks |= ANSWERED
         if (row.protocol in (ICMP, ICMPV6)) and row.port == UNKNOWN:
             unasked = server.packets > client.packets
         else:

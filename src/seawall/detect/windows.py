@@ -17,8 +17,11 @@ from seawall.detect.summary import (
     FLAGS_SEEN,
     FRAGMENTED,
     HANDSHAKE_SEEN,
+    MINUTES,
     PASSED,
     PAYLOAD_SEEN,
+    RELAYED,
+    SAMPLED,
     SECONDS,
     TURNED,
 )
@@ -32,6 +35,8 @@ _MARKS = {
     "payload_seen": PAYLOAD_SEEN,
     "fragmented": FRAGMENTED,
     "turned": TURNED,
+    "sampled": SAMPLED,
+    "relayed": RELAYED,
 }
 _PLAIN = (
     "window",
@@ -45,7 +50,7 @@ _PLAIN = (
     "low_port",
     "high_port",
 )
-_SMALL = ("port", "marks", "protocol", "lane", "service")
+_SMALL = ("other_sensor", "port", "marks", "protocol", "lane", "service")
 
 
 def whole_minutes(store: Store) -> Iterator[pl.DataFrame]:
@@ -107,13 +112,24 @@ def _shapes(rows: pl.DataFrame) -> pl.DataFrame:
         ports=pl.when(turned)
         .then(pl.min_horizontal("records", pl.col("high_port") - pl.col("low_port") + 1))
         .otherwise(1),
+        # A log that gives many packets one instant does not say how long they took. A minute is assumed.
+        first=pl.col("first")
+        - MINUTE
+        * (
+            (pl.col("held") == 0)
+            & (packets > 100 * pl.col("records"))
+            & (pl.col("lane") == MINUTES)
+            & (marks & SAMPLED == 0)
+        ),
         tcp=pl.col("protocol") == TCP,
         icmp=icmp,
         longer=longer,
     )
     # A SYN with every usual option is 64 bytes, so a flow of no larger packets carried next to nothing.
     bare = pl.col("bytes") <= (64 + pl.col("longer")) * packets
+    bare |= pl.col("payload_seen") & (pl.col("payload") == 0)
     bare_replies = pl.col("reply_bytes") <= (64 + pl.col("longer")) * replies
+    bare_replies |= pl.col("payload_seen") & (pl.col("reply_payload") == 0)
     few = (packets <= pl.when(replies > 0).then(3).otherwise(8) * pl.col("records")) | pl.col("blocked")
     lone_syn = flags & (SYN | ACK | FIN | PSH) == SYN
     untold = pl.col("tcp") & ~pl.col("handshake_seen") & ~pl.col("established") & ~pl.col("turned")

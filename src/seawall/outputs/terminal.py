@@ -59,7 +59,10 @@ def _show_reading(inputs: list[Input], totals: Totals, period: str = "") -> None
     used = [account for account in inputs if account.format]
     what = used[0].path if len(used) == 1 else count(len(used), "file")
     formats = some(sorted({str(account.format) for account in used}), 5)
-    amounts = f"{count(totals.flows, 'flow')}, {count(totals.packets, 'packet')}, {size(totals.bytes)}"
+    counts = {"flow": totals.flows, "packet": totals.packets, "request": totals.requests}
+    amounts = ", ".join(
+        [*(count(number, noun) for noun, number in counts.items() if number), size(totals.bytes)]
+    )
     _line("", f"Read {what} ({formats}): {amounts}{period}")
     skipped = sum((Counter(account.skipped) for account in inputs), Counter[str]())
     if skipped:
@@ -71,8 +74,8 @@ def _show_reading(inputs: list[Input], totals: Totals, period: str = "") -> None
             f"Skipped {skipped.total():,} of {count(sum(account.read for account in inputs), 'row')}: {reasons}",
         )
     if unread := [account.path for account in inputs if not account.format]:
-        _line("", f"Skipped {count(len(unread), 'file')}: {some(unread)}")
-    for note in [f"{account.path}: {note}" for account in inputs for note in account.notes][:_IN_FULL]:
+        _line("", f"Skipped {count(len(unread), 'file')} with no readable traffic: {some(unread)}")
+    for note in [f"{account.path}: {note}" for account in used for note in account.notes][:_IN_FULL]:
         _line("", note)
 
 

@@ -9,7 +9,13 @@ from seawall.records import ICMP, MINUTE, SECOND, TCP, UDP
 from seawall.simulate.connections import spelled
 from seawall.simulate.scenarios import BENIGN
 
-_OWN = addresses.networks(["10.0.0.0/16"])
+LOCAL_END = (
+    pl.when(addresses.within(pl.col("dst"), addresses.networks(["10.0.0.0/16"])))
+    .then("dst")
+    .otherwise("src")
+    .cast(pl.Int64)
+)
+"""The host whose interface logs a connection."""
 
 
 def one_way(table: pl.DataFrame) -> pl.DataFrame:
@@ -30,6 +36,8 @@ def one_way(table: pl.DataFrame) -> pl.DataFrame:
         ).round()
         counts = {"packets": upto - before, "bytes": octets}
         return {name: value.fill_nan(0).cast(pl.Int64) for name, value in counts.items()} | {
+            "opening": before == 0,
+            "closing": upto == packets,
             "start": opens,
             "end": closes,
         }
@@ -42,8 +50,7 @@ def one_way(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def write_aws(table: pl.DataFrame, file: IO[bytes]) -> None:
-    records = one_way(table)
-    local = pl.when(addresses.within(pl.col("dst"), _OWN) != pl.col("reply")).then("dst").otherwise("src")
+    records = one_way(table.with_columns(local=LOCAL_END))
     columns = {
         "version": pl.lit(2),
         "account-id": pl.lit("123456789012"),
@@ -59,7 +66,7 @@ def write_aws(table: pl.DataFrame, file: IO[bytes]) -> None:
         "action": pl.when("blocked").then(pl.lit("REJECT")).otherwise(pl.lit("ACCEPT")),
         "log-status": pl.lit("OK"),
     }
-    spelled(records.with_columns(local=local.cast(pl.Int64))).select(**columns).write_csv(file, separator=" ")
+    spelled(records).select(**columns).write_csv(file, separator=" ")
 
 
 def write_zeek(table: pl.DataFrame, file: IO[bytes]) -> None:
@@ -98,6 +105,7 @@ def write_zeek(table: pl.DataFrame, file: IO[bytes]) -> None:
     names, types = ("\t".join(column[part] for column in columns) for part in (0, 1))
     settings = "#separator \\x09\n#set_separator\t,\n#empty_field\t(empty)\n#unset_field\t-\n#path\tconn"
     file.write(f"{settings}\n#fields\t{names}\n#types\t{types}\n".encode())
+    file.flush()
     rows = spelled(table.sort("end", maintain_order=True)).select(
         value.alias(name) for (name, _), value in columns.items()
     )

@@ -6,25 +6,36 @@ from typing import Any
 
 import polars as pl
 
-from seawall.records import readable
+from seawall.errors import SeawallError
+from seawall.records import kind_of, readable
 from seawall.sources.options import Options
 from seawall.sources.reading import Reading, Source, problems
 
-__all__ = ["Options", "Reading", "Source", "batches", "problems", "read"]
+__all__ = ["Options", "Reading", "Source", "batches", "of_one_kind", "problems", "read"]
 
 
 def batches(source: Source, **options: Any) -> Iterator[pl.DataFrame]:
-    """Stream the flows of files, folders, globs or `-` in bounded frames. The options are those of `Options`.
+    """Stream the records of files, folders, globs, buckets or `-`. The options are those of `Options`.
 
     An input that is damaged or unknown gives a warning, and an error if nothing else could be read.
     """
     reading = Reading(source, Options(**options))
-    for batch in reading:
-        yield readable(batch.records)
+    yield from map(readable, of_one_kind(reading))
     for problem in problems(reading.inputs):
         warnings.warn(problem, stacklevel=2)
 
 
 def read(source: Source, **options: Any) -> pl.DataFrame:
-    """All the flows as one frame, with addresses as text."""
-    return pl.concat([readable(pl.DataFrame()), *batches(source, **options)])
+    """All the flows, or all the requests, as one frame with addresses as text."""
+    return pl.concat(list(batches(source, **options)) or [readable(pl.DataFrame())])
+
+
+def of_one_kind(reading: Reading) -> Iterator[pl.DataFrame]:
+    kinds = set()
+    for batch in reading:
+        kinds.add(kind_of(batch.records))
+        if len(kinds) > 1:
+            raise SeawallError(
+                "these inputs hold both flows and requests; choose with --records flows or requests"
+            )
+        yield batch.records

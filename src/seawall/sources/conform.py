@@ -3,8 +3,8 @@
 import polars as pl
 
 from seawall import addresses
-from seawall.records import LATEST_TIME, SCTP, TCP, UDP, WHOLE_FLOW
-from seawall.sources import times
+from seawall.records import LATEST_TIME, REQUEST, SCTP, TCP, UDP, WHOLE_FLOW, kind_of
+from seawall.sources import clients, times
 from seawall.sources.declaration import SKIP, Declaration, skip_if
 from seawall.sources.options import Options
 
@@ -14,6 +14,7 @@ _LIMITS = {
     **dict.fromkeys(("packets", "bytes", "reply_packets", "reply_bytes"), MAX_COUNT),
     **dict.fromkeys(("src_port", "dst_port"), 65_535),
     "protocol": 255,
+    "status": 999,
 }
 
 
@@ -21,48 +22,58 @@ def conform(
     rows: pl.DataFrame, declaration: Declaration, date_order: str | None, options: Options
 ) -> pl.DataFrame:
     """A record for each row, and `skip`."""
-    present = set(rows.columns)
-    numbers, moments = declaration.number_fields, declaration.time_fields
+    rows = declaration.prepare(rows)
+    present, zone = set(rows.columns), declaration.timezone or options.timezone
 
     def typed(name: str) -> pl.Expr | pl.Series:
-        if name in moments:
+        if name in declaration.time_fields:
             values = (
                 rows[name] if name in present else pl.repeat(None, len(rows), dtype=pl.Float64, eager=True)
             )
-            return times.parse(values, options.timezone, date_order).alias(name)
-        dtype = pl.Float64 if name in numbers else pl.String
+            return times.parse(values, zone, date_order).alias(name)
+        dtype = pl.Float64 if name in declaration.number_fields else pl.String
         return pl.col(name).cast(dtype, strict=False) if name in present else pl.lit(None, dtype).alias(name)
 
     rows = rows.select(SKIP, *map(typed, declaration.spellings))
     gaps = [
-        (pl.lit(rows[name].is_null()), f"unreadable {name}") for name in declaration.filled if name in present
+        (pl.lit(rows[name].is_null()), f"unreadable {name}")
+        for name in declaration.filled
+        if name in present and rows[name].has_nulls()
     ]
-    return checked_flows(declaration.convert(rows).with_columns(skip_if(*gaps)))
+    return checked(declaration.convert(rows).with_columns(skip_if(*gaps)), options)
 
 
-def checked_flows(flows: pl.DataFrame) -> pl.DataFrame:
-    """Give loosely typed flows the schema's types. Columns that the source lacks stay absent."""
-    flows = flows.with_columns(
-        *(addresses.parse(flows[name]) for name in ("src", "dst") if flows[name].dtype == pl.String),
-        start=pl.min_horizontal("start", "end"),
-        end=pl.max_horizontal("start", "end"),
-    )
-    ported = pl.col("protocol").cast(pl.Int64, strict=False).is_in([TCP, UDP, SCTP]).fill_null(True)
-    flows = flows.with_columns(
-        pl.when(ported).then(name) for name in ("src_port", "dst_port") if name in flows
-    )
-    timely = pl.all_horizontal(pl.col("start", "end").cast(pl.Int64).is_between(0, LATEST_TIME)).fill_null(
-        False
-    )
-    return flows.select(
-        skip_if(
-            (pl.col("src").is_null() | pl.col("dst").is_null(), "unreadable address"),
-            (~timely, "unreadable time"),
-            *(
-                (~pl.col(name).is_between(0, top), f"impossible {name}")
-                for name, top in _LIMITS.items()
-                if name in flows
-            ),
-        ),
-        *(pl.col(name).cast(dtype, strict=False) for name, dtype in WHOLE_FLOW.items() if name in flows),
+def checked(records: pl.DataFrame, options: Options) -> pl.DataFrame:
+    """Give loosely typed records the schema's types. Columns that the source lacks stay absent."""
+    if SKIP not in records:
+        records = records.with_columns(pl.lit(None, pl.String).alias(SKIP))
+    if kind_of(records) == "requests":
+        schema, hosts, moments = REQUEST, ["client"], ["time"]
+        records = clients.resolved(records, options.proxy_ranges)
+    else:
+        schema, hosts, moments = WHOLE_FLOW, ["src", "dst"], ["start", "end"]
+        protocol = pl.col("protocol")
+        ported = ((protocol == TCP) | (protocol == UDP) | (protocol == SCTP)).fill_null(True)
+        records = records.with_columns(
+            *(addresses.parse(records[name]) for name in hosts if records[name].dtype == pl.String),
+            *(pl.when(ported).then(name) for name in ("src_port", "dst_port") if name in records),
+            start=pl.min_horizontal(moments),
+            end=pl.max_horizontal(moments),
+        )
+    # Most batches are sound, and a column's extremes show that at little cost.
+    limits = {
+        name: top
+        for name, top in {**_LIMITS, **dict.fromkeys(moments, LATEST_TIME)}.items()
+        if name in records
+    }
+    within = {name: pl.col(name).to_physical().is_between(0, top) for name, top in limits.items()}
+    sound = records.select(test.all() for test in within.values()).row(0, named=True)
+    faults = [(pl.col(name).is_null(), "unreadable address") for name in hosts if records[name].has_nulls()]
+    faults += [(pl.col(name).is_null(), "unreadable time") for name in moments if records[name].has_nulls()]
+    faults += [(~test, f"impossible {name}") for name, test in within.items() if not sound[name]]
+    known = [
+        name for name in schema if name in records and (name in (*hosts, *moments) or records[name].count())
+    ]
+    return records.select(
+        skip_if(*faults), *(pl.col(name).cast(schema[name], strict=False) for name in known)
     )

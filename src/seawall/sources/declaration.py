@@ -8,6 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from seawall.errors import SeawallError
+from seawall.records import Kind
 
 SKIP = "skip"
 """The column that says why a row is not used. It is null for rows that are."""
@@ -38,13 +39,26 @@ class Declaration:
     convert: Callable[[pl.DataFrame], pl.DataFrame]
     """From the declared fields and `skip`, to columns of a record and `skip`, row for row."""
     marks: tuple[str, ...]
-    """Fields that together identify the format."""
+    """Fields that together identify the format. Where several are joined by `|`, any one will do."""
     text: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
     times: tuple[str, ...] = ()
     filled: tuple[str, ...] = ()
     """Fields that no row may leave unreadable, if the file has them."""
+    kind: Kind = "flows"
     date_order: str | None = None
+    timezone: str | None = None
+    """Where the format itself fixes them."""
+    prepare: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows
+    """Mends the fields that the file has, before they are typed."""
+    patterns: Callable[[str | None], list[str]] = lambda log_format: []
+    """For lines that are no table: regular expressions, given the user's log format."""
+    least_fields: int | None = None
+    """Where rows may stop short or run on, the fewest fields that one can have."""
+    not_rows: str | None = None
+    """A pattern for lines that are no records, such as a summary."""
+    blanks_separate: bool = False
+    """Whether tabs and spaces both part the fields."""
     headerless: Callable[[list[str], str | None], list[str] | None] | None = None
     """The names for a row's cells when it has no header above it, given the user's log format."""
 
@@ -72,8 +86,8 @@ class Declaration:
         for name in names:
             if known := self._fields_by_plain_name.get(plain(name)):
                 found.setdefault(known, name)
-        if not all(mark in found for mark in self.marks):
+        if not all(found.keys() & mark.split("|") for mark in self.marks):
             return None
         if not any(time in found for time in self.time_fields):
-            raise SeawallError(f"its {self.name} records have no time field ({', '.join(self.time_fields)})")
+            raise SeawallError("its records have addresses but no times")
         return found

@@ -1,51 +1,104 @@
 """The table of formats, and how a file's content picks one."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-import polars as pl
-
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, UnknownFormatError
 from seawall.files import Stream
-from seawall.inputs import Input
-from seawall.sources import aws, capture, zeek
+from seawall.sources import exporters
 from seawall.sources.capture import container
-from seawall.sources.options import Cut, Options
-from seawall.sources.readers import delimited, json_lines
+from seawall.sources.declaration import Declaration
+from seawall.sources.logs import access, argus, aws, azure, cic, gcp, nfdump, own, suricata, zeek
+from seawall.sources.options import Options
+from seawall.sources.readers import delimited, envelopes, json_lines, parquet, patterned
 from seawall.sources.readers.lines import Layout
 
 HEAD_SIZE = 2**15
+MAX_ENVELOPES = 5
+
+BINARY: dict[str, Callable[[bytes], bool]] = {
+    "pcap": container.is_pcap,
+    "pcapng": container.is_pcapng,
+    "ipfix": exporters.is_ipfix_file,
+    # Reached only by name: by its content, a capture is one of packets.
+    "netflow": exporters.holds_datagrams,
+}
+# The first whose marks fit is taken, so the particular come before the general.
+DECLARED = (
+    *(azure.FLOW_LOG, gcp.VPC, zeek.CONN, suricata.EVE, cic.FLOWS, argus.FLOWS, nfdump.FLOWS, aws.VPC),
+    *(access.EDGE, access.BALANCER, access.SERVER, own.FLOWS),
+)
+NAMES = (*BINARY, *(declaration.name for declaration in DECLARED))
 
 
 @dataclass(frozen=True)
-class Binary:
+class Found:
+    """What an input holds. Text has a `layout`; a Parquet table shows its format only once it is opened."""
+
     name: str
-    matches: Callable[[bytes], bool]
-    read: Callable[[Stream, Input, Options], Iterator[tuple[Cut, pl.DataFrame]]]
+    stream: Stream
+    layout: Layout | None = None
+    header_lines: int = 0
 
 
-BINARY = (
-    Binary("pcap", container.is_pcap, capture.flows),
-    Binary("pcapng", container.is_pcapng, capture.flows),
-)
-DECLARED = (aws.VPC, zeek.CONN)
-NAMES = tuple(dict.fromkeys(entry.name for entry in (*BINARY, *DECLARED)))
+def declarations(options: Options) -> tuple[Declaration, ...]:
+    return tuple(entry for entry in DECLARED if options.format in (None, entry.name))
 
 
-def recognise(head: bytes, options: Options) -> Binary | tuple[Layout, int]:
-    """A binary format, or the layout of a text one with the number of lines above its rows."""
-    if not head.strip():
-        raise SeawallError("the file is empty")
-    for binary in BINARY:
-        if options.format in (None, binary.name) and binary.matches(head):
-            return binary
-    declarations = tuple(entry for entry in DECLARED if options.format in (None, entry.name))
+def recognise(stream: Stream, options: Options) -> Found:
+    """Take off any envelopes, and name what is inside."""
+    for depth in range(MAX_ENVELOPES):
+        head = stream.peek(HEAD_SIZE)
+        if not head.strip():
+            stream.read(HEAD_SIZE + 1)
+            stream.read(1)
+            raise SeawallError("it holds no records" if depth else "the file is empty")
+        for name, matches in BINARY.items():
+            if options.format in (None, name) and matches(head):
+                return Found(name, stream)
+        if parquet.is_parquet(head):
+            return Found("parquet", stream)
+        unwrap = azure.tuples if azure.is_azure(head) else envelopes.find(head)
+        if not unwrap:
+            layout, header_lines = _text_layout(head, options)
+            if layout.declaration is not envelopes.MESSAGES:
+                return Found(layout.declaration.name, stream, layout, header_lines)
+            unwrap = partial(envelopes.messages, layout=layout, header_lines=header_lines)
+        stream = Stream.of(unwrap(stream))
+    raise SeawallError(f"its records are wrapped over {MAX_ENVELOPES} deep")
+
+
+def _text_layout(head: bytes, options: Options) -> tuple[Layout, int]:
     lines = head.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
     if len(head) == HEAD_SIZE and len(lines) > 1:
         lines.pop()
-    for recognise_text in (json_lines.recognise, delimited.recognise):
-        if found := recognise_text(lines, declarations, options):
-            return found
-    if options.format:
-        raise SeawallError(f"not in the format {options.format}")
-    raise SeawallError("not a capture or log of any known format")
+    wanted = (*declarations(options), envelopes.MESSAGES)
+    if "\0" not in lines[0]:
+        for recognise_text in (
+            json_lines.recognise,
+            delimited.recognise_header,
+            patterned.recognise,
+            delimited.recognise_row,
+        ):
+            if found := recognise_text(lines, wanted, options):
+                return found
+    raise UnknownFormatError(_why_not(lines, options))
+
+
+def _why_not(lines: list[str], options: Options) -> str:
+    sample = "\n".join(lines[:5])
+    if options.format or options.log_format:
+        return f"not in the format {options.format or 'given by --log-format'}"
+    if re.search(r'\[[\d:]{8,14}\] "[A-Z]+ /', sample):
+        return "an access log whose times have no year or month"
+    if (
+        "\0" not in sample
+        and (widths := [len(re.findall("[,;\t]", line)) for line in lines[:3] if line])
+        and min(widths) >= 8
+    ):
+        if re.search(r"[,;\t](\d{1,3}\.){3}\d{1,3}[,;\t]", sample):
+            return "a table with addresses, but no column that gives each flow's full date and time"
+        return "a table without addresses: it may suit `seawall train`, but a scan must know who sent what to whom"
+    return "not a capture or log of any known format"

@@ -1,13 +1,15 @@
 """What a user can say about how to read their files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from seawall import addresses
 from seawall.errors import SeawallError
-from seawall.records import LATEST_TIME
+from seawall.records import LATEST_TIME, Kind
 from seawall.sources.times import instant
 
 Cut = Literal["whole", "slices"]
@@ -25,6 +27,12 @@ class Options:
     since: str | datetime | None = None
     until: str | datetime | None = None
     """A record is kept if it overlaps [since, until)."""
+    proxies: Sequence[str] = ()
+    """The ranges whose word is taken for a request's real client, besides those of the large CDNs."""
+    sampling: int | None = None
+    """The rate of all NetFlow, IPFIX and sFlow records, whatever their exporters announce."""
+    records: Kind | None = None
+    """Keep only flows, or only requests."""
     batch_rows: int = 100_000
     cuts: tuple[Cut, ...] = ("whole",)
     """How a capture's connections are wanted."""
@@ -37,8 +45,13 @@ class Options:
                 ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError) as error:
             raise SeawallError(f"unknown time zone {self.timezone!r}; name one like Europe/Prague") from error
+        _ = self.proxy_ranges
         if self.period[0] >= self.period[1]:
             raise SeawallError("--since must be earlier than --until")
+
+    @cached_property
+    def proxy_ranges(self) -> list[addresses.Network]:
+        return addresses.networks([self.proxies] if isinstance(self.proxies, str) else self.proxies)
 
     @cached_property
     def period(self) -> tuple[int, int]:

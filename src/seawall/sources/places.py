@@ -1,38 +1,104 @@
-"""Where inputs are: files, folders, globs and standard input."""
+"""Where inputs are: files, folders, globs, buckets and standard input."""
 
 import glob
+import io
 import os
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from seawall.errors import SeawallError
-from seawall.files import STANDARD_INPUT
+from seawall.files import STANDARD_INPUT, Stream, open_input
+from seawall.sources import buckets
+from seawall.sources.keys import Period, may_hold
 
 Place = str | os.PathLike[str]
+# Small objects are fetched side by side, since each takes a round trip.
+_FETCHES, _SMALL = 16, 2**23
 
 
-def expand(places: Place | Iterable[Place]) -> list[str]:
-    """The files meant, each once."""
-    named = [places] if isinstance(places, str | os.PathLike) else places
-    files: dict[str, str] = {}
-    for place in named:
-        for file in _files(os.fspath(place)):
-            files.setdefault(os.path.realpath(file), file)
-    if not files:
+@dataclass
+class File:
+    path: str
+    size: int
+    listed: bool
+    """Found in a folder and not named, so it may well be no log at all."""
+    _fetched: Future[bytes] | None = None
+    _stream: Stream | None = None
+    _reported: int = 0
+
+    @property
+    def is_plain_local(self) -> bool:
+        return bool(self._stream and not self._stream.compressed and Path(self.path).is_file())
+
+    @contextmanager
+    def open(self) -> Iterator[Stream]:
+        fetched, self._fetched = self._fetched, None
+        remote = (
+            io.BytesIO(fetched.result())
+            if fetched
+            else buckets.download(self.path)
+            if buckets.is_url(self.path)
+            else None
+        )
+        with open_input(remote or self.path) as self._stream:
+            yield self._stream
+        self._stream = None
+
+    def progress(self) -> int:
+        """How many of its bytes were read since the last call."""
+        before, self._reported = self._reported, self._stream.consumed if self._stream else self.size
+        return self._reported - before
+
+
+def expand(places: Place | Iterable[Place], period: Period) -> list[File]:
+    """The files meant, each once, less those whose names put them outside the period."""
+    named = [places] if isinstance(places, str | os.PathLike) else list(places)
+    if not named:
         raise SeawallError("no input was named")
+    files: dict[object, File] = {}
+    for place in map(os.fspath, named):
+        if buckets.is_url(place):
+            for url, size in buckets.objects(place, period).items():
+                files.setdefault(url, File(url, size, listed=url != place))
+        else:
+            for identity, file in _local(place, period):
+                files.setdefault(identity, file)
     return list(files.values())
 
 
-def _files(place: str) -> list[str]:
+def fetched_ahead(files: list[File]) -> Iterator[File]:
+    with ThreadPoolExecutor(_FETCHES) as pool:
+        window: deque[File] = deque()
+        for file in files:
+            if buckets.is_url(file.path) and file.size <= _SMALL:
+                file._fetched = pool.submit(buckets.fetch, file.path)
+            window.append(file)
+            if len(window) > _FETCHES:
+                yield window.popleft()
+        yield from window
+
+
+def _local(place: str, period: Period) -> Iterator[tuple[object, File]]:
     if place == STANDARD_INPUT:
-        return [place]
+        yield place, File(place, 0, listed=False)
+        return
     matches = [place] if os.path.lexists(place) else sorted(glob.glob(place, recursive=True))  # noqa: PTH207
     if not matches:
         raise SeawallError(f"{place}: no such file or folder")
-    files = [file for match in matches for file in (_below(match) if Path(match).is_dir() else [match])]
-    if not files:
+    paths = [path for match in matches for path in (_below(match) if Path(match).is_dir() else [match])]
+    if not paths:
         raise SeawallError(f"{place}: the folder holds no files")
-    return files
+    for path in paths:
+        if path == place or may_hold(path, period):
+            try:
+                status = os.stat(path)  # noqa: PTH116
+                yield (status.st_dev, status.st_ino), File(path, status.st_size, listed=path != place)
+            except OSError:
+                yield path, File(path, 0, listed=False)
 
 
 def _below(folder: str) -> list[str]:

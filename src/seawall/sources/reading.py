@@ -1,23 +1,28 @@
 """Reading many inputs as one stream of batches, and keeping the account of each."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from seawall.errors import SeawallError
-from seawall.files import open_input
+from seawall.console import progress
+from seawall.errors import SeawallError, UnknownFormatError
 from seawall.inputs import Input, Totals
-from seawall.sources import formats, places
-from seawall.sources.conform import checked_flows, conform
-from seawall.sources.declaration import NOT_A_ROW, OUT_OF_PERIOD, SKIP, skip_if
+from seawall.records import kind_of
+from seawall.sources import capture, exporters, formats, places
+from seawall.sources.accounting import Span, used
+from seawall.sources.conform import checked, conform
+from seawall.sources.exporters.decoder import Decoder
 from seawall.sources.options import Cut, Options
-from seawall.sources.readers import lines
+from seawall.sources.readers import lines, parquet
 from seawall.threads import ahead
 
 Source = places.Place | Iterable[places.Place] | pl.DataFrame
 _BYTES_A_ROW = 100
+_NEEDED = {"flows": ("start", "end", "src", "dst", "protocol"), "requests": ("time", "client")}
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,13 @@ class Reading:
             raise SeawallError(f"unknown format {options.format!r}; choose from {', '.join(formats.NAMES)}")
         self._options = options
         self._frame = source if isinstance(source, pl.DataFrame) else None
-        paths = ["(frame)"] if isinstance(source, pl.DataFrame) else places.expand(source)
-        self.inputs = [Input(path) for path in paths]
+        self._files = [] if isinstance(source, pl.DataFrame) else places.expand(source, options.period)
+        if options.format == "netflow" and len(self._files) > 1:
+            # A series of captures shares its templates, so it is read in the order of its time.
+            self._files.sort(key=_first_time)
+        self.inputs = (
+            [Input(file.path) for file in self._files] if self._frame is None else [Input("(frame)", "frame")]
+        )
         self.totals = Totals()
         # Damage is found on the reading thread and rows are counted on the parsing one, so it waits here.
         self._broken_lines: list[Input] = []
@@ -63,17 +73,21 @@ class Reading:
         def total(*names: str) -> int:
             return sum(int(batch.records[name].sum()) for name in names if name in batch.records)
 
-        self.totals.flows += total("opens") if batch.cut else len(batch.records)
+        if kind_of(batch.records) == "requests":
+            self.totals.requests += len(batch.records)
+        else:
+            self.totals.flows += total("opens") if batch.cut else len(batch.records)
         self.totals.packets += total("packets", "reply_packets")
         self.totals.bytes += total("bytes", "reply_bytes")
 
     def _from_frame(self, frame: pl.DataFrame) -> Iterator[Batch]:
-        self.inputs[0].format = "frame"
-        if missing := [name for name in ("start", "end", "src", "dst", "protocol") if name not in frame]:
+        if missing := [name for name in _NEEDED[kind_of(frame)] if name not in frame]:
             raise SeawallError(f"the frame lacks the columns {', '.join(missing)}")
-        for at in range(0, len(frame), self._options.batch_rows):
-            rows = frame[at : at + self._options.batch_rows].with_columns(pl.lit(None, pl.String).alias(SKIP))
-            yield Batch(self._used(checked_flows(rows), [(self.inputs[0], at + 1, len(rows))]))
+        for rows in frame.iter_slices(self._options.batch_rows):
+            yield self._counted(checked(rows, self._options), self.inputs[0])
+
+    def _counted(self, records: pl.DataFrame, account: Input) -> Batch:
+        return Batch(used(records, [(account, account.read + 1, len(records))], self._options))
 
     def _from_files(self) -> Iterator[Batch]:
         for work in ahead(self._gathered()):
@@ -81,12 +95,14 @@ class Reading:
                 yield work
                 continue
             layout = work[0][1].layout
+            spans: list[Span] = [(account, piece.first_line, piece.lines) for account, piece in work]
             rows = layout.rows(
                 b"".join(piece.data for _, piece in work), sum(piece.lines for _, piece in work)
             )
-            records = conform(rows, layout.declaration, layout.date_order, self._options)
             yield Batch(
-                self._used(records, [(account, piece.first_line, piece.lines) for account, piece in work])
+                used(
+                    conform(rows, layout.declaration, layout.date_order, self._options), spans, self._options
+                )
             )
 
     def _gathered(self) -> Iterator[Batch | list[tuple[Input, lines.Piece]]]:
@@ -94,65 +110,75 @@ class Reading:
         size = self._options.batch_rows * _BYTES_A_ROW
         waiting: list[tuple[Input, lines.Piece]] = []
         held = 0
-        for account in self.inputs:
-            for part in self._parts(account, size):
-                if isinstance(part, Batch):
-                    yield part
-                    continue
-                if waiting and (part.layout != waiting[0][1].layout or held + len(part.data) > size):
-                    yield waiting
-                    waiting, held = [], 0
-                waiting.append((account, part))
-                held += len(part.data)
+        with progress("Reading", sum(file.size for file in self._files) or None) as advance:
+            for file, account in zip(places.fetched_ahead(self._files), self.inputs, strict=True):
+                for part in self._parts(file, account, size):
+                    advance(file.progress())
+                    if isinstance(part, Batch):
+                        yield part
+                        continue
+                    if waiting and (part.layout != waiting[0][1].layout or held + len(part.data) > size):
+                        yield waiting
+                        waiting, held = [], 0
+                    waiting.append((account, part))
+                    held += len(part.data)
         if waiting:
             yield waiting
 
-    def _parts(self, account: Input, size: int) -> Iterator[Batch | lines.Piece]:
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._options.sampling)
+
+    def _parts(self, file: places.File, account: Input, size: int) -> Iterator[Batch | lines.Piece]:
+        options = self._options
         try:
-            with open_input(account.path) as stream:
-                found = formats.recognise(stream.peek(formats.HEAD_SIZE), self._options)
-                if isinstance(found, formats.Binary):
-                    account.format = found.name
-                    yield from (
-                        Batch(records, cut) for cut, records in found.read(stream, account, self._options)
+            with file.open() as stream:
+                found = formats.recognise(stream, options)
+                account.format = found.name
+                if found.layout:
+                    yield from lines.pieces(found.stream, found.layout, found.header_lines, size)
+                elif found.name == "parquet":
+                    account.format = None
+                    source = Path(file.path) if file.is_plain_local else found.stream.read(2**62)
+                    declaration, batches = parquet.rows(
+                        source, formats.declarations(options), options.batch_rows
                     )
+                    account.format = declaration.name
+                    for rows in batches:
+                        yield self._counted(conform(rows, declaration, options.date_order, options), account)
+                elif found.name in ("netflow", "ipfix"):
+                    for flows in exporters.flows(found.stream, account, self._decoder):
+                        yield self._counted(checked(flows, options), account)
                 else:
-                    account.format = found[0].declaration.name
-                    yield from lines.pieces(stream, *found, size)
+                    yield from (
+                        Batch(flows, cut) for cut, flows in capture.flows(found.stream, account, options)
+                    )
         except SeawallError as error:
+            if isinstance(error, UnknownFormatError) and file.listed:
+                account.notes.append(f"skipped: {error}")
+                return
             account.error = str(error)
-            if isinstance(error, lines.BrokenLineError):
+            if isinstance(error, lines.BrokenLineError) and account.format:
                 self._broken_lines.append(account)
 
-    def _used(self, records: pl.DataFrame, spans: list[tuple[Input, int, int]]) -> pl.DataFrame:
-        """Count each row against its input, and keep those that are used. A span is (input, first line, rows)."""
-        if self._options.since or self._options.until:
-            since, until = self._options.period
-            outside = (pl.col("end").cast(pl.Int64) < since) | (pl.col("start").cast(pl.Int64) >= until)
-            records = records.with_columns(skip_if((outside, OUT_OF_PERIOD)))
-        unused = np.zeros(len(spans), np.int64)
-        if records[SKIP].count():
-            ends = np.cumsum([rows for _, _, rows in spans])
-            skipped = records.select(SKIP).with_row_index("row").drop_nulls()
-            skipped = skipped.with_columns(
-                span=np.searchsorted(ends, skipped["row"].to_numpy(), side="right")
-            )
-            tallies = skipped.group_by("span", SKIP, maintain_order=True).agg(pl.len(), pl.min("row"))
-            for span, reason, count, row in tallies.iter_rows():
-                account, first_line, rows = spans[span]
-                unused[span] += count
-                if reason != NOT_A_ROW:
-                    account.skip(reason, count, first_line + row - int(ends[span] - rows))
-            records = records.filter(pl.col(SKIP).is_null())
-        for (account, _, rows), count in zip(spans, unused.tolist(), strict=True):
-            account.use(rows - count)
-        return records.drop(SKIP)
+
+def _first_time(file: places.File) -> int:
+    with suppress(SeawallError), file.open() as stream:
+        if (
+            file.path != "-"
+            and not exporters.is_ipfix_file(head := stream.peek(20))
+            and exporters.holds_datagrams(head)
+        ):
+            return capture.first_time(stream)
+    return 0
 
 
 def problems(inputs: list[Input]) -> list[str]:
     """A message for each input that failed. If nothing at all could be read, that is an error."""
     messages = [f"{account.path}: {account.error}" for account in inputs if account.error]
-    if len(messages) == len(inputs) and not any(account.used for account in inputs):
-        more = f"; and {len(messages) - 5:,} more" if len(messages) > 5 else ""
-        raise SeawallError("; ".join(messages[:5]) + more)
+    if inputs and all(not account.used and (account.error or not account.format) for account in inputs):
+        causes = messages or [f"{account.path}: {account.notes[0]}" for account in inputs]
+        raise SeawallError(
+            "; ".join(causes[:5]) + (f"; and {len(causes) - 5:,} more" if len(causes) > 5 else "")
+        )
     return messages

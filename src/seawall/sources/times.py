@@ -56,6 +56,8 @@ def parse(values: pl.Series, timezone: str = "UTC", order: str | None = None) ->
     if isinstance(values.dtype, pl.Datetime):
         zoned = values if values.dtype.time_zone else _localise(values, timezone)
         return zoned.dt.convert_time_zone("UTC").cast(TIME)
+    if values.dtype == pl.String and len(runs := values.rle()) < len(values) / 2:
+        return parse(runs.struct.field("value"), timezone, order).gather(values.rle_id())
     times = _from_epoch(values.cast(pl.Float64, strict=False))
     if values.dtype != pl.String or times.null_count() == values.null_count():
         return times

@@ -3,13 +3,13 @@
 import polars as pl
 
 from seawall.detect.floods import shapes, story
-from seawall.detect.floods.shapes import KIND, VISIBLE
+from seawall.detect.floods.shapes import KIND, NO_CONNECTION_HAS, VISIBLE
 from seawall.detect.ports import REFLECTORS
 from seawall.detect.rules import MINUTE_OF_WINDOW, PACKETS, WEIGHT, Family, Limit, Rule, among, key_of
 from seawall.detect.summary import LARGEST_REPLY, MINUTES, SECONDS
-from seawall.records import ACK, HTTP, MINUTE, RST, SECOND
+from seawall.records import HTTP, MINUTE, SECOND
 
-_FLAGS, _FLOWS, _REQUESTS = pl.col("flags"), pl.col("flows") * WEIGHT, pl.col("data_packets") * WEIGHT
+_FLOWS, _REQUESTS = pl.col("flows") * WEIGHT, pl.col("data_packets") * WEIGHT
 
 
 def _rule(kind: str, limit: Limit, rate: float, where: pl.Expr | None = None, **more: object) -> Rule:
@@ -22,9 +22,6 @@ _UNIFORM = pl.col("bytes") == pl.col("packets") * pl.col("max_size")
 # A download, whose requests may be out of sight or in another window.
 _DOWNLOAD = pl.col("turned") & (pl.col("src_port") == 443)
 _CROSSING = ~(pl.col("src_own") & pl.col("dst_own"))
-_NO_CONNECTION_HAS = (
-    pl.col("flags_seen") & (_FLAGS > 0) & ((_FLAGS & ACK == 0) | (pl.col("reply_flags") & RST > 0))
-)
 _RULES = [
     _rule("syn_flood", _SYNS, 50, pl.col("focused"), keys=["dst", "port"]),
     _rule("syn_flood", _SYNS, 50, ~pl.col("focused")),
@@ -62,7 +59,7 @@ _RULES = [
         "tcp_flood",
         Limit(PACKETS, 2000, "TCP packets outside any connection"),
         500,
-        _NO_CONNECTION_HAS & pl.col("payload_seen"),
+        NO_CONNECTION_HAS,
     ),
     Rule(
         kind="http_flood",

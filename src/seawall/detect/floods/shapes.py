@@ -10,6 +10,9 @@ from seawall.records import ACK, FIN, PSH, RST, SECOND, SYN, UDP
 
 KIND, VISIBLE = pl.col("kind"), pl.col("replies_visible")
 _FLAGS, _DATA, _PAYLOAD = pl.col("flags"), pl.col("data_packets"), pl.col("payload")
+NO_CONNECTION_HAS = (
+    pl.col("payload_seen") & (_FLAGS > 0) & ((_FLAGS & ACK == 0) | (pl.col("reply_flags") & RST > 0))
+)
 
 
 def suspects(rows: pl.DataFrame) -> pl.DataFrame:
@@ -23,7 +26,10 @@ def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
     # No rule fires on fewer, and this spares the work below for nearly every host.
     found = found.filter(in_window(PACKETS.sum(), "dst") >= 10)
     found = _unprovoked(_without_scans(found), rows).with_columns(kind=_kind()).drop_nulls("kind")
-    stray = found.filter(KIND == "tcp_flood")
+    found = _sure_despite_sampling(found, rows)
+    # A connection that began before the records did has more to say than a flood's lone packets.
+    brief = (pl.col("packets") <= 3 * pl.col("records")) | NO_CONNECTION_HAS
+    stray = found.filter(KIND == "tcp_flood", brief)
     stray = stray.filter(share_of(stray, rows.filter("tcp"), ["dst"], pl.col("records") * WEIGHT) >= 0.5)
     # With replies out of sight, a capture that starts amid real connections differs only by its variety.
     alike = in_window(PACKETS.sum(), "dst", pl.col("payload") > 0) >= 0.9 * in_window(PACKETS.sum(), "dst")
@@ -73,6 +79,32 @@ def _unprovoked(found: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     errors = errors.join(sent.group_by("host").sum(), on="host", how="left")
     unprovoked = errors.filter(PACKETS.sum().over("host") > 2 * pl.col("sent").fill_null(0))
     return pl.concat([found.filter(~error), unprovoked.drop("host", "sent")])
+
+
+def _sure_despite_sampling(found: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Sampling leaves most ordinary packets without their answers too, so only a host's sums can be believed."""
+    sampled = found.filter("sampled", KIND != "tcp_flood")
+    if sampled.is_empty():
+        return found.filter(~pl.col("sampled"))
+    host = ("window", "lane", "dst", "protocol")
+    received = rows.select(*host, received=PACKETS, sent=pl.col("reply_packets") * WEIGHT)
+    sent = rows.select(
+        "window",
+        "lane",
+        pl.col("src").alias("dst"),
+        "protocol",
+        received=pl.col("reply_packets") * WEIGHT,
+        sent=PACKETS,
+    )
+    sums = pl.concat([received, sent]).group_by(host).sum()
+    mine = in_window(PACKETS.sum(), "dst", "kind")
+    sure = sampled.join(sums, on=host).filter(
+        in_window(pl.sum("records"), "dst", "kind") >= 20,
+        pl.when(KIND == "syn_flood")
+        .then(mine >= 0.4 * pl.col("received"))
+        .otherwise(mine >= 5 * pl.col("sent")),
+    )
+    return pl.concat([found.filter(~pl.col("sampled")), sure.drop("received", "sent")])
 
 
 def _kind() -> pl.Expr:

@@ -9,14 +9,16 @@ from seawall.learn.features import flow_features
 from seawall.records import WHOLE_FLOW, with_schema
 from seawall.sources import Options, Reading, formats
 
+# Benchmarks that can be scanned have richer columns of their own, so they are learnt from as tables.
+_NEVER_TABLES = ("pcap", "pcapng", "ipfix", "zeek", "aws-vpc", "azure", "gcp-vpc", "suricata")
+
 
 def is_traffic(path: str) -> bool:
     try:
         with open_input(path) as stream:
-            formats.recognise(stream.peek(formats.HEAD_SIZE), Options())
+            return formats.recognise(stream, Options()).name in _NEVER_TABLES
     except SeawallError:
         return False
-    return True
 
 
 def read_traffic(path: str) -> tuple[pl.DataFrame, Input]:

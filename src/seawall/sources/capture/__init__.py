@@ -21,6 +21,8 @@ _UNSUPPORTED = "unsupported link type"
 
 
 def flows(stream: Stream, account: Input, options: Options) -> Iterator[tuple[Cut, pl.DataFrame]]:
+    if options.records == "requests":
+        return
     meters = {cut: Meter(sliced=cut == "slices", batch_rows=options.batch_rows) for cut in options.cuts}
     for batch in ahead(_packets(stream, account, options)):
         for cut, meter in meters.items():
@@ -54,6 +56,10 @@ def decoded(stream: Stream, account: Input) -> Iterator[tuple[NDArray[np.uint8],
         and all(reason.startswith(_UNSUPPORTED) for reason in account.skipped)
     ):
         raise SeawallError(", ".join(account.skipped))
+
+
+def first_time(stream: Stream) -> int:
+    return next((int(frames["time"][0]) for _, frames in container.frames(stream, 2**16) if len(frames)), 0)
 
 
 def _packets(stream: Stream, account: Input, options: Options) -> Iterator[NDArray[np.void]]:

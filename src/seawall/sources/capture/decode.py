@@ -23,6 +23,9 @@ PACKET = np.dtype(
         ("payload", "i4"),
         ("sequence", "u4"),
         ("fragment_id", "u4"),
+        # Where the transport header starts in the buffer, and where the packet's captured part ends.
+        ("at", "i4"),
+        ("end", "i4"),
         ("window", "u2"),
         ("protocol", "u1"),
         ("flags", "u1"),
@@ -59,14 +62,14 @@ def decode(data: Any, frames: Any, packets: Any, outcomes: Any) -> int:
     for index in range(len(frames)):
         frame, packet = frames[index], packets[count]
         packet.time = frame.time
-        outcome = _decode_frame(data, frame, packet) if 0 <= frame.time <= LATEST_TIME else BAD_TIME
+        outcome = decode_frame(data, frame, packet) if 0 <= frame.time <= LATEST_TIME else BAD_TIME
         outcomes[index] = outcome
         count += outcome == USED
     return count
 
 
 @loop
-def _decode_frame(data: Any, frame: Any, packet: Any) -> int:
+def decode_frame(data: Any, frame: Any, packet: Any) -> int:
     end, wire_end = frame.at + frame.size, frame.at + max(frame.size, frame.wire_size)
     layer, at = _link_header(data, frame.at, end, frame.link)
     outcome = UNSUPPORTED_LINK if layer == _UNSUPPORTED else NOT_IP
@@ -204,7 +207,7 @@ def _transport_header(data: Any, at: int, end: int, length: int, packet: Any) ->
     protocol, room = packet.protocol, end - at
     packet.src_port = packet.dst_port = packet.service = UNKNOWN
     packet.flags = packet.window = packet.sequence = 0
-    packet.payload = length
+    packet.payload, packet.at, packet.end = length, at, end
     if packet.fragment == LATER_FRAGMENT:
         return _NOTHING, at
     if (protocol in (TCP, UDP, SCTP)) and room >= 4:

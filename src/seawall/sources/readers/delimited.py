@@ -11,12 +11,13 @@ import polars as pl
 from seawall.sources import times
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
-from seawall.sources.readers.lines import Layout, as_bytes, as_series, occurrences
+from seawall.sources.readers.lines import MAX_TITLE_LINES, Layout, as_bytes, as_series, occurrences
 
 SEPARATORS = "\t,;| "
-MAX_TITLE_LINES = 30
 _SAMPLE_LINES = 200
 _FIELDS_PREFIX = re.compile(r"^#\s*(fields:?[\s,;|]+)?", re.IGNORECASE)
+_HOLDS_ADDRESS = re.compile(r"\d\.\d+\.\d+\.\d")
+_NO_ROW = r'^"?#|^[\s,;|"]*$'
 _NUMBER = re.compile(r"[\d.,eE+\s-]*")
 
 
@@ -33,6 +34,8 @@ class Delimited(Layout):
     text_times: bool = False
 
     def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+        if self.declaration.blanks_separate and self.separator == " ":
+            data = data.replace(b"\t", b" ")
         regular = occurrences(data, self.separator) == lines * (len(self.fields) - 1)
         if regular and not self.padded and not (self.quoted and b'"' in data):
             rows, skip = self._parse(data), pl.lit(None, pl.String)
@@ -57,17 +60,17 @@ class Delimited(Layout):
             lines = lines.str.strip_chars(" ").str.replace_all(
                 f" +{separator} *|{separator} +", self.separator
             )
-        line = pl.col("line")
+        line, least = pl.col("line"), self.declaration.least_fields
         bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}x") if self.quoted else line
         filled = bare.str.strip_chars_end(self.separator).str.count_matches(separator) + 1
         skip = (
-            pl.when(line.str.contains(r'^"?#|^[\s,;|"]*$'))
+            pl.when(line.str.contains("|".join(filter(None, (_NO_ROW, self.declaration.not_rows)))))
             .then(pl.lit(NOT_A_ROW))
             .when(pl.lit(self.quoted) & bare.str.contains('"', literal=True))
             .then(pl.lit("a stray quote"))
-            .when(filled > width)
+            .when((filled > width) & (least is None))
             .then(pl.lit("too many fields"))
-            .when(bare.str.count_matches(separator) + 1 < width)
+            .when(bare.str.count_matches(separator) + 1 < (least or width))
             .then(pl.lit("too few fields"))
         )
         frame = lines.to_frame().with_columns(skip.alias(SKIP))
@@ -97,16 +100,28 @@ class Delimited(Layout):
         return table.select(field for field in self.fields if field).collect()
 
 
-def recognise(
+def recognise_header(
     lines: Sequence[str], declarations: tuple[Declaration, ...], options: Options
 ) -> tuple[Layout, int] | None:
     """The layout, and the number of lines above the first row."""
     for position, line in enumerate(lines[:MAX_TITLE_LINES]):
-        if layout := _from_header(line, declarations):
+        if not _HOLDS_ADDRESS.search(line) and (layout := _from_header(line, declarations)):
             return _fitted(layout, lines[position + 1 : position + _SAMPLE_LINES], options), position + 1
+    return None
+
+
+def recognise_row(
+    lines: Sequence[str], declarations: tuple[Declaration, ...], options: Options
+) -> tuple[Layout, int] | None:
+    for position, line in enumerate(lines[:MAX_TITLE_LINES]):
         if layout := _from_row(line, declarations, options.log_format):
             return _fitted(layout, lines[position : position + _SAMPLE_LINES], options), 0
     return None
+
+
+def _separators(line: str) -> list[str]:
+    """Spaces part the cells only of a line that has nothing else to."""
+    return [separator for separator in SEPARATORS[:-1] if separator in line] or [" "]
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -124,14 +139,21 @@ def _layout(declaration: Declaration, names: list[str], separator: str, *, heade
         names = names[:-1]
     positions = {names.index(name): field for field, name in found.items()}
     fields = tuple(positions.get(position) for position in range(len(names)))
-    mark = found[declaration.marks[0]].strip().encode() if headed else None
-    return Delimited(declaration, declaration.date_order, separator, fields, mark)
+    mark = next(found[name] for name in declaration.marks[0].split("|") if name in found)
+    if declaration.blanks_separate and separator == "\t":
+        separator = " "
+    # A short word turns up in rows too, so it is looked for with its neighbour.
+    at = min(names.index(mark), len(names) - 2)
+    words = separator.join(names[at : at + 2]) if len(mark) < 7 else mark
+    return Delimited(
+        declaration, declaration.date_order, separator, fields, words.encode() if headed else None
+    )
 
 
 @lru_cache(maxsize=256)
 def _from_header(line: str, declarations: tuple[Declaration, ...]) -> Delimited | None:
     line = _FIELDS_PREFIX.sub("", line)
-    for separator in filter(line.__contains__, SEPARATORS):
+    for separator in _separators(line):
         names = _cells(line, separator)
         for declaration in declarations:
             if layout := _layout(declaration, names, separator, headed=True):
@@ -140,7 +162,7 @@ def _from_header(line: str, declarations: tuple[Declaration, ...]) -> Delimited 
 
 
 def _from_row(line: str, declarations: tuple[Declaration, ...], log_format: str | None) -> Delimited | None:
-    for separator in filter(line.__contains__, SEPARATORS):
+    for separator in _separators(line):
         cells = _cells(line, separator)
         for declaration in declarations:
             if declaration.headerless and (names := declaration.headerless(cells, log_format)):
@@ -151,6 +173,8 @@ def _from_row(line: str, declarations: tuple[Declaration, ...], log_format: str 
 def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delimited:
     """Settle what the header does not say, from the first rows."""
     sample = [line for line in sample if line.strip(SEPARATORS) and not line.startswith("#")]
+    if layout.declaration.blanks_separate and layout.separator == " ":
+        sample = [line.replace("\t", " ") for line in sample]
     separator, text = layout.separator, "\n".join(sample)
     columns = [
         position for position, field in enumerate(layout.fields) if field in layout.declaration.time_fields
@@ -160,13 +184,14 @@ def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delim
         rows = (_cells(line, separator) for line in lines)
         return [row[at] for row in rows for at in columns if at < len(row) and not _NUMBER.fullmatch(row[at])]
 
+    unquoted = re.sub(r'"[^"\n]*"', "x", text)
     text_times = bool(written_times(sample[:3]))
     order = options.date_order or layout.date_order
     return replace(
         layout,
         date_order=order or (times.date_order(written_times(sample)) if text_times else None),
         quoted=separator in ",;" or f'{separator}"' in text,
-        padded=separator != " " and (f"{separator} " in text or f" {separator}" in text),
+        padded=separator != " " and (f"{separator} " in unquoted or f" {separator}" in unquoted),
         decimal_comma=separator == ";" and re.search(r"\d,\d", text) is not None,
         text_times=text_times,
     )

@@ -1,17 +1,16 @@
 """One JSON object a line."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration, plain
+from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
-from seawall.sources.readers.lines import Layout, as_bytes, as_series
+from seawall.sources.readers.lines import MAX_NESTING, Layout, as_bytes, as_series
 
-MAX_NESTING = 64
 _SAMPLE_LINES = 100
 
 
@@ -48,19 +47,25 @@ def recognise(
             seen |= dict.fromkeys(_paths(json.loads(line)))
     for declaration in declarations if seen else ():
         if found := declaration.find(seen):
-            # A key may be left out of every sampled line, so each field also goes by its usual spellings.
-            known = {plain(path) for path in seen}
-            paths = tuple(
-                (
-                    field,
-                    (found[field],)
-                    if field in found
-                    else tuple(s for s in spellings if plain(s) not in known),
-                )
-                for field, spellings in declaration.spellings.items()
-            )
-            return JsonLines(declaration, options.date_order or declaration.date_order, paths), 0
+            paths = {field: (path,) for field, path in found.items()}
+            # A key may be left out of every sampled line, so other fields are looked for by their own spellings.
+            for field in declaration.spellings.keys() - found.keys() - {*declaration.filled}:
+                if usual := tuple(
+                    path for path in declaration.spellings[field] if _fits_beside(path, seen, declaration)
+                ):
+                    paths[field] = usual
+            return JsonLines(
+                declaration, options.date_order or declaration.date_order, tuple(sorted(paths.items()))
+            ), 0
     return None
+
+
+def _fits_beside(path: str, seen: Collection[str], declaration: Declaration) -> bool:
+    """A key cannot hold both a value and an object."""
+    if any(other.startswith(f"{path}/") for other in seen):
+        return False
+    parent = path.rpartition("/")[0]
+    return parent not in declaration.spellings or any(other.startswith(f"{parent}/") for other in seen)
 
 
 def _refuse(constant: str) -> None:

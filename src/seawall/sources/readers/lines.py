@@ -12,6 +12,8 @@ from seawall.files import Stream
 from seawall.sources.declaration import Declaration
 
 MAX_LINE = 2**20
+MAX_NESTING = 64
+MAX_TITLE_LINES = 30
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class BrokenLineError(DamagedInputError):
 
 def pieces(stream: Stream, layout: Layout, header_lines: int, size: int) -> Iterator[Piece]:
     line = 1
-    for data in _whole_lines(stream, size):
+    for data in whole_lines(stream, size):
         at = len(codecs.BOM_UTF8) if line == 1 and data.startswith(codecs.BOM_UTF8) else 0
         while line <= header_lines and at < len(data):
             at, line = data.index(b"\n", at) + 1, line + 1
@@ -56,7 +58,7 @@ def pieces(stream: Stream, layout: Layout, header_lines: int, size: int) -> Iter
             at, line, layout = after, line + lines + (after > end), following
 
 
-def _whole_lines(stream: Stream, size: int) -> Iterator[bytes]:
+def whole_lines(stream: Stream, size: int, longest: int = MAX_LINE) -> Iterator[bytes]:
     rest, position = b"", 0
     try:
         while block := stream.read(size):
@@ -64,8 +66,10 @@ def _whole_lines(stream: Stream, size: int) -> Iterator[bytes]:
             if end:
                 yield b"".join((rest, memoryview(block)[:end]))
             rest, position = block[end:] if end else rest + block, position + len(block)
-            if len(rest) > MAX_LINE:
-                raise DamagedInputError(f"the line at byte {position - len(rest):,} is longer than 1 MiB")
+            if len(rest) > longest:
+                raise DamagedInputError(
+                    f"the line at byte {position - len(rest):,} is longer than {longest >> 20} MiB"
+                )
     except DamagedInputError as damage:
         if rest:
             raise BrokenLineError(str(damage)) from damage

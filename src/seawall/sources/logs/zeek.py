@@ -3,8 +3,8 @@
 import polars as pl
 
 from seawall.records import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP
-from seawall.sources import fields
 from seawall.sources.declaration import SKIP, Declaration
+from seawall.sources.logs import fields
 
 _HISTORY = {"S": SYN, "H": SYN | ACK, "A": ACK, "D": PSH | ACK, "F": FIN, "R": RST}
 # For logs without `history`: the least that each state implies.
@@ -73,8 +73,8 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         reply_packets="resp_pkts",
         reply_bytes="resp_ip_bytes",
         # Zeek takes these from sequence numbers, which an attack can forge.
-        payload=pl.min_horizontal(pl.col("orig_bytes").fill_null(0), "orig_ip_bytes"),
-        reply_payload=pl.min_horizontal(pl.col("resp_bytes").fill_null(0), "resp_ip_bytes"),
+        payload=pl.col("orig_bytes").clip(0, "orig_ip_bytes"),
+        reply_payload=pl.col("resp_bytes").clip(0, "resp_ip_bytes"),
         tcp_flags=pl.when(tcp).then(fields.flags(history, _HISTORY)),
         reply_flags=pl.when(tcp).then(
             fields.flags(history, {key.lower(): bit for key, bit in _HISTORY.items()})

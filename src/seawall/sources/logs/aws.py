@@ -7,6 +7,7 @@ import polars as pl
 from seawall.errors import SeawallError
 from seawall.records import TCP
 from seawall.sources.declaration import Declaration, plain, skip_if
+from seawall.sources.logs.fields import given, joined
 
 DEFAULT_FIELDS = """
     version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end
@@ -74,8 +75,9 @@ def _names(cells: list[str], log_format: str | None) -> list[str] | None:
     return None
 
 
-def _given(name: str) -> pl.Expr:
-    return pl.when(pl.col(name) != "-", pl.col(name) != "None").then(name)
+def _stands_in(name: str) -> pl.Expr:
+    """Whether a gateway's address stands where the packet has a distant one. A pod's would be a neighbour."""
+    return given(f"pkt-{name}").str.head(3) != pl.col(name).str.head(3)
 
 
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
@@ -88,16 +90,15 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         "packets",
         "bytes",
         # The plain addresses name the interface, where these name the packet's own ends.
-        src=pl.coalesce(_given("pkt-srcaddr"), "srcaddr"),
-        dst=pl.coalesce(_given("pkt-dstaddr"), "dstaddr"),
+        src=pl.coalesce(given("pkt-srcaddr"), "srcaddr"),
+        dst=pl.coalesce(given("pkt-dstaddr"), "dstaddr"),
         src_port="srcport",
         dst_port="dstport",
         tcp_flags=pl.when(pl.col("protocol") == TCP).then("tcp-flags"),
-        blocked=_given("action").str.to_uppercase() == "REJECT",
-        sensor=pl.coalesce(_given("interface-id"), _given("tgw-attachment-id")),
-        resource=pl.concat_str(
-            map(_given, ("account-id", "region", "instance-id")), separator=" ", ignore_nulls=True
-        ).replace("", None),
+        blocked=given("action").str.to_uppercase() == "REJECT",
+        sensor=pl.coalesce(given("interface-id"), given("tgw-attachment-id")),
+        resource=joined(*map(given, ("account-id", "region", "instance-id"))),
+        relayed=_stands_in("srcaddr") | _stands_in("dstaddr"),
     )
 
 

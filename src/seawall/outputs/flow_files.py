@@ -2,9 +2,11 @@
 
 import json
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -13,11 +15,11 @@ from polars.io.plugins import register_io_source
 from seawall import addresses
 from seawall.files import replacing
 from seawall.records import readable
-from seawall.sources import Reading, problems
+from seawall.sources import Reading, of_one_kind, problems
+from seawall.threads import ahead
 
 SUFFIXES = (".parquet", ".csv")
 STANDARD_OUTPUT = ("-", "/dev/stdout")
-_OUTSIDE_TEXT = ("sensor", "resource", "label")
 
 
 def write(reading: Reading, path: Path | None, hosts: Iterable[str] = ()) -> int:
@@ -25,42 +27,38 @@ def write(reading: Reading, path: Path | None, hosts: Iterable[str] = ()) -> int
     ranges = addresses.networks(hosts)
     written = 0
 
-    def frames() -> Iterator[pl.DataFrame]:
+    def wanted() -> Iterator[pl.DataFrame]:
         nonlocal written
-        for batch in reading:
-            flows = batch.records
-            if ranges:
-                flows = flows.filter(
-                    addresses.within(pl.col("src"), ranges) | addresses.within(pl.col("dst"), ranges)
-                )
-            written += len(flows)
-            if path:
-                yield readable(flows)
+        for records in of_one_kind(reading):
+            ends = [
+                addresses.within(pl.col(end), ranges) for end in ("src", "dst", "client") if end in records
+            ]
+            kept = records.filter(pl.any_horizontal(ends)) if ranges else records
+            written += len(kept)
+            yield readable(kept)
         # Raised here, before a file of nothing can take the place of an earlier one.
         problems(reading.inputs)
 
+    if path is None:
+        deque(reading, maxlen=0)
+        return 0
+    frames = ahead(wanted())
     with ExitStack() as stack:
-        if path is None:
-            next(frames(), None)
-        elif path.suffix.lower() == ".parquet":
-            _write_parquet(frames(), stack.enter_context(replacing(path)))
+        piped = str(path) in STANDARD_OUTPUT
+        scratch = path if piped else stack.enter_context(replacing(path))
+        first = next(frames, readable(pl.DataFrame()))
+        if path.suffix.lower() == ".parquet":
+            _write_parquet(chain([first], frames), first.schema, scratch)
         else:
-            piped = str(path) in STANDARD_OUTPUT
-            file = (
-                sys.stdout.buffer
-                if piped
-                else stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
-            )
-            file.write(readable(pl.DataFrame()).write_csv().encode())
-            file.flush()
-            for frame in frames():
+            file = sys.stdout.buffer if piped else stack.enter_context(scratch.open("wb"))
+            for frame in chain([first], frames):
                 # A spreadsheet would run a cell that starts like a formula.
-                safe = frame.with_columns(pl.col(_OUTSIDE_TEXT).str.replace(r"^[=+\-@\t\r]", "'$0"))
-                safe.write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
+                safe = frame.with_columns(pl.col(pl.String).str.replace(r"^[=+\-@\t\r']", "'$0"))
+                safe.write_csv(file, include_header=frame is first, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
     return written
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+def _write_parquet(frames: Iterator[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
     failures: list[BaseException] = []
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
@@ -70,9 +68,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
         except Exception as error:  # noqa: BLE001 - raised again below
             failures.append(error)
 
-    register_io_source(source, schema=readable(pl.DataFrame()).schema).sink_parquet(
-        path, compression="snappy"
-    )
+    register_io_source(source, schema=schema).sink_parquet(path, compression="snappy")
     if failures:
         raise failures[0]
 

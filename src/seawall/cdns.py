@@ -1,0 +1,32 @@
+"""Recognising the addresses of content delivery networks, behind which the real client is hidden."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+import polars as pl
+
+from seawall import addresses
+
+
+@cache
+def ranges() -> dict[str, list[addresses.Network]]:
+    published = tomllib.loads(files("seawall").joinpath("data/cdns.toml").read_text())
+    return {name: addresses.networks(entry["ranges"].split()) for name, entry in published.items()}
+
+
+@cache
+def _table() -> pl.DataFrame:
+    rows = [
+        (addresses.number(net[0]), addresses.number(net[-1]), name)
+        for name in ranges()
+        for net in ranges()[name]
+    ]
+    schema = {"low": pl.UInt128, "high": pl.UInt128, "name": pl.String}
+    return pl.DataFrame(sorted([(0, 0, None), *rows], key=lambda row: row[0]), schema, orient="row")
+
+
+def names(hosts: pl.Series) -> pl.Series:
+    """For each address, the network that it belongs to, or null."""
+    nearest = _table()[_table()["low"].search_sorted(hosts.fill_null(0), side="right") - 1]
+    return nearest.select(pl.when(pl.col("high") >= hosts).then("name")).to_series()

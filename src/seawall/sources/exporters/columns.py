@@ -1,0 +1,42 @@
+"""The columns that exporter decoders write, and what they count on the way."""
+
+from typing import Any
+
+from seawall.compiled import loop
+from seawall.records import UNKNOWN
+
+NAMES = (
+    *("start", "end", "src_port", "dst_port", "protocol", "packets", "bytes", "reply_packets", "reply_bytes"),
+    *("tcp_flags", "reply_flags", "blocked", "icmp_type", "sampling", "egress"),
+    *("src_high", "src_low", "dst_high", "dst_low", "exporter_high", "exporter_low", "sampler", "domain"),
+)
+(
+    START, END, SRC_PORT, DST_PORT, PROTOCOL, PACKETS, BYTES, REPLY_PACKETS, REPLY_BYTES,
+    TCP_FLAGS, REPLY_FLAGS, BLOCKED, ICMP_TYPE, SAMPLING, EGRESS,
+    SRC_HIGH, SRC_LOW, DST_HIGH, DST_LOW, EXPORTER_HIGH, EXPORTER_LOW, SAMPLER, DOMAIN,
+) = range(len(NAMES))  # fmt: skip
+
+REASONS = (
+    "options record",
+    "no addresses",
+    "counter sample",
+    "not IP",
+    "no exporter's datagram",
+    "broken datagram",
+    "too many templates or fields",
+)
+OPTIONS, NO_ADDRESSES, COUNTERS, NOT_IP, FOREIGN, BROKEN, OVER_LIMIT = range(len(REASONS))
+# Kept beside the reasons in the same array of counts.
+ABSURD_TIMES, TEMPLATES_SEEN, WRITTEN, HELD = range(len(REASONS), len(REASONS) + 4)
+COUNTS = HELD + 1
+
+
+@loop
+def new_row(out: Any, counts: Any, datagram: Any) -> int:
+    row = counts[WRITTEN]
+    counts[WRITTEN] += 1
+    for column in range(SRC_HIGH):
+        out[column, row] = UNKNOWN
+    out[EXPORTER_HIGH, row], out[EXPORTER_LOW, row] = datagram.high, datagram.low
+    out[SAMPLER, row] = out[DOMAIN, row] = 0
+    return int(row)

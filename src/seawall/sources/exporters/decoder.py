@@ -1,0 +1,184 @@
+"""Exporter datagrams to flow records, with templates and sampling rates kept from one call to the next."""
+
+import secrets
+from collections import Counter, deque, namedtuple
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall import addresses
+from seawall.compiled import loop
+from seawall.records import TCP, TIME, UNKNOWN
+from seawall.sources.capture.container import FRAME
+from seawall.sources.capture.decode import PACKET
+from seawall.sources.capture.wire import be16, be32
+from seawall.sources.exporters import columns as c
+from seawall.sources.exporters import templates
+from seawall.sources.exporters.netflow import HEADER_SIZES, announced_rate, decode_sets, decode_v5
+from seawall.sources.exporters.sflow import decode_sflow
+
+DATAGRAM = np.dtype([("at", "i8"), ("end", "i8"), ("time", "i8"), ("high", "i8"), ("low", "i8")])
+"""Where a datagram lies in a buffer, when it came, and its exporter's address."""
+MAX_HELD_BYTES = 2**24
+MAX_WAITING_ROWS = 500_000
+
+_State = namedtuple("_State", "seed facts templates fields values counts held frame packet")
+# No datagram holds more records, or more sets, than this.
+_MOST_IN_A_DATAGRAM = 2**16
+_LOT_ROWS = 100_000
+_COUNTERS = ("packets", "bytes", "reply_packets", "reply_bytes")
+
+
+class Decoder:
+    """`sampling` overrides the rates that exporters announce."""
+
+    def __init__(self, sampling: int | None = None) -> None:
+        self._sampling = sampling
+        self._state = _State(
+            seed=secrets.randbits(62),
+            facts=np.zeros(2 * templates.MAX_FACTS + 1, templates.FACT),
+            templates=np.zeros(templates.MAX_TEMPLATES + 1, templates.TEMPLATE),
+            fields=np.zeros((templates.MAX_TEMPLATES + 1, templates.MAX_FIELDS), templates.FIELD),
+            values=np.full(templates.VALUES, UNKNOWN),
+            counts=np.zeros(c.COUNTS, np.int64),
+            held=np.empty((2 * _MOST_IN_A_DATAGRAM, 3), np.int64),
+            frame=np.zeros(1, FRAME),
+            packet=np.zeros(1, PACKET),
+        )
+        self._state.values[templates.IPV6_LOW] = 0
+        self._out = self._new_lot()
+        self._held: deque[tuple[bytes, tuple[int, int, int]]] = deque()
+        self._held_bytes = self._dropped_sets = 0
+        self._waiting: deque[NDArray[np.int64]] = deque()
+        self.unsampled = 0
+        """The records for which no rate was known."""
+
+    def decode(self, data: NDArray[np.uint8], datagrams: NDArray[np.void]) -> Iterator[pl.DataFrame]:
+        """The records that are ready. Others wait for a template, or for a rate that may yet be announced."""
+        known = self._state.counts[c.TEMPLATES_SEEN]
+        self._decode(data, datagrams)
+        if self._held and self._state.counts[c.TEMPLATES_SEEN] > known:
+            held, self._held, self._held_bytes = self._held, deque(), 0
+            ends = np.cumsum([len(message) for message, _ in held])
+            again = [
+                (end - len(message), end, *origin) for (message, origin), end in zip(held, ends, strict=True)
+            ]
+            joined = bytearray().join(message for message, _ in held)
+            self._decode(np.frombuffer(joined, np.uint8), np.array(again, DATAGRAM))
+        while len(self._waiting) * _LOT_ROWS > MAX_WAITING_ROWS:
+            yield self._records(self._waiting.popleft())
+
+    def flush(self) -> Iterator[pl.DataFrame]:
+        """All records so far, at the rates known by now."""
+        self._close_lot()
+        while self._waiting:
+            yield self._records(self._waiting.popleft())
+
+    def take_counts(self, *, give_up: bool) -> tuple[Counter[str], int]:
+        """What was skipped since the last call, and how many records had absurd times."""
+        if give_up:
+            self._dropped_sets, self._held, self._held_bytes = (
+                self._dropped_sets + len(self._held),
+                deque(),
+                0,
+            )
+        counts = self._state.counts
+        skipped = Counter(dict(zip(c.REASONS, counts.tolist(), strict=False)))
+        skipped["a set with no template"], absurd = self._dropped_sets, int(counts[c.ABSURD_TIMES])
+        counts[: c.ABSURD_TIMES + 1] = self._dropped_sets = 0
+        return +skipped, absurd
+
+    def _new_lot(self) -> NDArray[np.int64]:
+        return np.empty((len(c.NAMES), _LOT_ROWS + _MOST_IN_A_DATAGRAM), np.int64)
+
+    def _close_lot(self) -> None:
+        if written := self._state.counts[c.WRITTEN]:
+            self._waiting.append(self._out[:, :written])
+            self._out, self._state.counts[c.WRITTEN] = self._new_lot(), 0
+
+    def _decode(self, data: NDArray[np.uint8], datagrams: NDArray[np.void]) -> None:
+        state, done = self._state, 0
+        while done < len(datagrams):
+            done = _decode_all(data, datagrams, done, state, self._out)
+            for index, at, length in state.held[: state.counts[c.HELD]].tolist():
+                start, _, *origin = datagrams[index].tolist()
+                self._hold(data, start, data[at : at + length].tobytes(), tuple(origin))
+            state.counts[c.HELD] = 0
+            if state.counts[c.WRITTEN] >= _LOT_ROWS:
+                self._close_lot()
+
+    def _hold(self, data: NDArray[np.uint8], start: int, body: bytes, origin: Any) -> None:
+        """Keep a set, under its datagram's header, until its template comes."""
+        header = data[start : start + HEADER_SIZES[int(data[start + 1])]].tobytes()
+        message = header[:2] + min(len(header) + len(body), 0xFFFF).to_bytes(2) + header[4:] + body
+        self._held.append((message, origin))
+        self._held_bytes += max(len(message), 1024)
+        while self._held_bytes > MAX_HELD_BYTES:
+            self._held_bytes -= max(len(self._held.popleft()[0]), 1024)
+            self._dropped_sets += 1
+
+    def _records(self, lot: NDArray[np.int64]) -> pl.DataFrame:
+        if self._sampling:
+            lot[c.SAMPLING] = self._sampling
+        _fill_rates(lot[c.SAMPLING], lot[c.SAMPLER], lot[c.DOMAIN], self._state.facts)
+        self.unsampled += int(np.count_nonzero(lot[c.SAMPLING] == UNKNOWN))
+
+        def joined(high: int, low: int) -> pl.Series:
+            return addresses.join(lot[high].view(np.uint64), lot[low].view(np.uint64))
+
+        # A datagram's records follow each other, so exporters come in runs.
+        exporters = joined(c.EXPORTER_HIGH, c.EXPORTER_LOW)
+        sensors = addresses.spell(exporters.rle().struct.field("value")).gather(exporters.rle_id())
+        given = [column for column in range(c.SRC_HIGH) if column <= c.BYTES or lot[column].max() >= 0]
+        flows = pl.DataFrame({c.NAMES[column]: lot[column] for column in given})
+        flows = flows.with_columns(
+            pl.when(pl.col(name) >= 0).then(name) for name in flows.columns if flows[name].min() < 0
+        )  # type: ignore[operator]
+        rate = pl.col("sampling").fill_null(1) if "sampling" in flows else pl.lit(1)
+        # A router that meters both ways sees each flow twice, as two sensors would.
+        leaving = pl.col("egress") == 1 if "egress" in flows else pl.lit(False)
+        return flows.with_columns(
+            pl.col("start", "end").cast(TIME),
+            *(pl.col(name).clip(None, 2**62 // rate) * rate for name in _COUNTERS if name in flows),
+            *(
+                pl.when(pl.col("protocol") == TCP).then(name)
+                for name in ("tcp_flags", "reply_flags")
+                if name in flows
+            ),
+            src=joined(c.SRC_HIGH, c.SRC_LOW),
+            dst=joined(c.DST_HIGH, c.DST_LOW),
+            sensor=pl.when(leaving).then(pl.lit(sensors) + " egress").otherwise(sensors)
+            if flows.select(leaving.any()).item()
+            else sensors,
+        )
+
+
+@loop
+def _decode_all(data: Any, datagrams: Any, done: int, state: Any, out: Any) -> int:
+    while (
+        done < len(datagrams)
+        and state.counts[c.WRITTEN] < _LOT_ROWS
+        and state.counts[c.HELD] < _MOST_IN_A_DATAGRAM
+    ):
+        datagram = datagrams[done]
+        version = be16(data, datagram.at) if 4 <= datagram.end - datagram.at < 2**16 else UNKNOWN
+        if version == 5:
+            decode_v5(data, datagram, state, out)
+        elif version in (9, 10):
+            decode_sets(data, datagram, done, state, out)
+        elif version == 0 and be32(data, datagram.at) == 5:
+            decode_sflow(data, datagram, state, out)
+        else:
+            state.counts[c.FOREIGN] += 1
+        done += 1
+    return done
+
+
+@loop
+def _fill_rates(rates: Any, samplers: Any, domains: Any, facts: Any) -> None:
+    for row in range(len(rates)):
+        if rates[row] == UNKNOWN and domains[row]:
+            rates[row] = announced_rate(facts, samplers[row], domains[row])

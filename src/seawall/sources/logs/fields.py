@@ -1,0 +1,84 @@
+"""Conversions that several formats share."""
+
+import polars as pl
+
+from seawall.records import ACK, FIN, ICMP, ICMPV6, PSH, RST, SCTP, SECOND, SYN, TCP, UDP
+
+_PROTOCOLS = {
+    **{
+        "icmp": ICMP,
+        "igmp": 2,
+        "ipip": 4,
+        "tcp": TCP,
+        "udp": UDP,
+        "ipv6": 41,
+        "gre": 47,
+        "esp": 50,
+        "ah": 51,
+    },
+    **{
+        "icmp6": ICMPV6,
+        "icmpv6": ICMPV6,
+        "ipv6-icmp": ICMPV6,
+        "ospf": 89,
+        "pim": 103,
+        "vrrp": 112,
+        "sctp": SCTP,
+    },
+}
+
+
+def protocol(name: str) -> pl.Expr:
+    """The IP protocol number, from a name or a number."""
+    named = pl.col(name).str.to_lowercase().replace_strict(_PROTOCOLS, default=None, return_dtype=pl.Float64)
+    return pl.coalesce(named, pl.col(name).cast(pl.Float64, strict=False))
+
+
+def after(start: str, seconds: pl.Expr) -> pl.Expr:
+    microseconds = (seconds.fill_nan(None).fill_null(0).clip(0, 1e10) * SECOND).round()
+    return pl.col(start) + microseconds.cast(pl.Int64).cast(pl.Duration("us"))
+
+
+def flags(letters: pl.Expr, bits: dict[str, int]) -> pl.Expr:
+    """TCP flags from text in which each flag has a letter."""
+    found = (letters.str.contains(letter, literal=True).cast(pl.UInt8) * bit for letter, bit in bits.items())
+    return pl.reduce(lambda left, right: left | right, list(found))
+
+
+def handshake() -> pl.Expr:
+    """From the protocol, flags and reply count of a record that has both directions."""
+    sent, got, replies = pl.col("tcp_flags"), pl.col("reply_flags"), pl.col("reply_packets")
+    answered = pl.when(replies > 0).then(pl.lit("done")).when(replies == 0).then(pl.lit("unanswered"))
+    return (
+        pl.when(pl.col("protocol") != TCP).then(answered)
+        .when(sent & (SYN | ACK) == SYN | ACK, (sent & (PSH | FIN) > 0) | (got & SYN > 0)).then(pl.lit("done"))
+        .when(sent & (SYN | ACK) == SYN, got & (SYN | RST) == RST).then(pl.lit("refused"))
+        .when(sent & (SYN | ACK) == SYN).then(pl.lit("unanswered"))
+    )  # fmt: skip
+
+
+def least_header(protocol: pl.Expr, address: pl.Expr) -> pl.Expr:
+    """The IP and transport headers of a packet, for logs that count only payload."""
+    return pl.when(protocol == TCP).then(40).otherwise(28) + 20 * address.str.contains(":", literal=True)
+
+
+def given(name: str) -> pl.Expr:
+    return pl.when(pl.col(name) != "-", pl.col(name) != "None", pl.col(name) != "").then(name)
+
+
+def joined(*parts: pl.Expr) -> pl.Expr:
+    text = pl.concat_str(parts, separator=" ", ignore_nulls=True)
+    return pl.when(text != "").then(text)
+
+
+def truth(*names: str) -> pl.Expr:
+    return (
+        pl.col(names)
+        .str.to_lowercase()
+        .replace_strict({"true": True, "1": True, "false": False, "0": False}, default=None)
+    )
+
+
+def unguarded(*names: str) -> pl.Expr:
+    """Without the apostrophe that keeps a spreadsheet from running a cell."""
+    return pl.col(names).str.strip_prefix("'")

@@ -1,0 +1,58 @@
+"""Google Cloud's VPC flow logs."""
+
+import polars as pl
+
+from seawall.sources.declaration import SKIP, Declaration
+from seawall.sources.logs import fields
+
+
+def _at(*paths: str) -> tuple[str, ...]:
+    """Fields inside the payload, each named after its path."""
+    return tuple(f"{path}|jsonPayload/{path}" for path in paths)
+
+
+def _convert(rows: pl.DataFrame) -> pl.DataFrame:
+    packets = pl.coalesce("packets_sent", "packets_dropped")
+    payload = pl.coalesce("bytes_sent", "bytes_dropped", pl.when(packets.is_not_null()).then(0))
+    protocol, source = pl.col("connection/protocol"), pl.col("connection/src_ip")
+
+    def reporting(name: str) -> pl.Expr:
+        near = pl.col("reporter").str.starts_with("SRC")
+        return pl.when(near).then(f"src_instance/{name}").otherwise(f"dest_instance/{name}")
+
+    return rows.select(
+        SKIP,
+        start="start_time",
+        end="end_time",
+        src=source,
+        dst="connection/dest_ip",
+        src_port="connection/src_port",
+        dst_port="connection/dest_port",
+        protocol=protocol,
+        packets=packets,
+        bytes=payload + packets * fields.least_header(protocol, source),
+        payload=payload,
+        blocked=(pl.col("disposition") == "DROPPED").fill_null(False),
+        sensor=pl.coalesce(reporting("vm_name"), "reporter"),
+        resource=fields.joined(*map(reporting, ("project_id", "region", "vm_name"))),
+    )
+
+
+VPC = Declaration(
+    "gcp-vpc",
+    _convert,
+    marks=("connection/src_ip", "connection/dest_ip"),
+    text=_at(
+        *("connection/src_ip", "connection/dest_ip", "reporter", "disposition"),
+        *(
+            f"{end}_instance/{name}"
+            for end in ("src", "dest")
+            for name in ("project_id", "region", "vm_name")
+        ),
+    ),
+    numbers=_at(
+        *("connection/src_port", "connection/dest_port", "connection/protocol"),
+        *("packets_sent", "bytes_sent", "packets_dropped", "bytes_dropped"),
+    ),
+    times=_at("start_time", "end_time"),
+)

@@ -1,0 +1,67 @@
+"""What nfdump prints as CSV or JSON, and the NetFlow editions of public data sets."""
+
+import polars as pl
+
+from seawall.records import ACK, FIN, ICMP, PSH, RST, SYN, TCP, URG
+from seawall.sources.declaration import SKIP, Declaration
+from seawall.sources.logs import fields
+
+_LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": URG}
+
+
+def _convert(rows: pl.DataFrame) -> pl.DataFrame:
+    protocol, flags = fields.protocol("pr"), pl.col("flg")
+    # One-way records print zeros for the other direction, which they know nothing of.
+    two_way = pl.col("opkt") > 0
+    return rows.select(
+        SKIP,
+        "label",
+        start="ts",
+        end=pl.coalesce(pl.when(pl.col("te") > pl.col("ts")).then("te"), fields.after("ts", pl.col("td"))),
+        src=pl.coalesce("sa", "src6_addr"),
+        dst=pl.coalesce("da", "dst6_addr"),
+        src_port="sp",
+        dst_port="dp",
+        protocol=protocol,
+        packets="ipkt",
+        bytes="ibyt",
+        reply_packets=pl.when(two_way).then("opkt"),
+        reply_bytes=pl.when(two_way).then("obyt"),
+        tcp_flags=pl.when(protocol == TCP).then(
+            pl.coalesce(flags.cast(pl.UInt8, strict=False), fields.flags(flags, _LETTERS))
+        ),
+        icmp_type=pl.coalesce(
+            "icmp_type", pl.when(protocol == ICMP, pl.col("dp") >= 256).then(pl.col("dp") // 256)
+        ),
+        sensor=pl.col("ra").replace("0.0.0.0", None),
+    )
+
+
+FLOWS = Declaration(
+    "nfdump",
+    _convert,
+    marks=("sa|src6_addr", "da|dst6_addr", "pr", "ts|te"),
+    text=(
+        *(
+            "sa|srcAddr|src4_addr|IPV4_SRC_ADDR",
+            "da|dstAddr|dst4_addr|IPV4_DST_ADDR",
+            "src6_addr",
+            "dst6_addr",
+        ),
+        *("pr|proto|protocol", "flg|flags|tcp_flags", "ra|ip4_router|routerIP", "label|Attack"),
+    ),
+    numbers=(
+        *("td|duration", "sp|srcPort|src_port|L4_SRC_PORT", "dp|dstPort|dst_port|L4_DST_PORT", "icmp_type"),
+        *(
+            "ipkt|packets|in_packets|IN_PKTS",
+            "ibyt|bytes|in_bytes",
+            "opkt|out_packets|OUT_PKTS",
+            "obyt|out_bytes",
+        ),
+    ),
+    times=(
+        "ts|firstSeen|first|t_first|FLOW_START_MILLISECONDS",
+        "te|lastSeen|last|t_last|FLOW_END_MILLISECONDS",
+    ),
+    not_rows=r"^(Summary|flows.bytes.packets.*|(\d+.){5}\d+|No matching flows)[,;\s]*$",
+)

@@ -1,0 +1,115 @@
+"""Wrappings around records. Each is taken off to leave lines, which are then recognised like any file."""
+
+import base64
+import binascii
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seawall.compiled import loop
+from seawall.errors import DamagedInputError
+from seawall.files import Stream
+from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
+from seawall.sources.readers.lines import MAX_NESTING, Layout, as_bytes, pieces, whole_lines
+
+Unwrap = Callable[[Stream], Iterator[bytes]]
+MAX_RECORD = 2**26
+"""For one JSON record that holds many rows."""
+READ_SIZE = 2**22
+
+MESSAGES = Declaration(
+    "messages",
+    lambda rows: rows,
+    marks=("message", "timestamp"),
+    text=("message|log",),
+    times=("timestamp|time",),
+    date_order="dmy",
+)
+"""What CloudWatch Logs and container runtimes put around each line of a log."""
+
+_IN_ARRAY = re.compile(rb'\[\s*[{\]]|\{.*?"(?:records|logEvents|events|entries)"\s*:\s*\[', re.DOTALL)
+_NOT_A_LINE_EACH = re.compile(rb'\{\s*\n|\{[^\n]*?\}\{"')
+_ENCODED = re.compile(rb"H4sI[A-Za-z0-9+/]{16,}=*")
+_STAMP = re.compile(rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z ")
+_QUOTE, _BACKSLASH, _NEWLINE, _SPACE, _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b'"\\\n {}[]'
+_SPLITTER = np.dtype(
+    [("depth", "i8"), ("lists", "i8"), ("record", "i8"), ("text", "?"), ("escaped", "?")], align=True
+)
+
+
+def find(head: bytes) -> Unwrap | None:
+    start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if _ENCODED.match(start) or (start[:1] == b"{" and re.search(rb'"[dD]ata"\s*:\s*"H4sI', start)):
+        return _decoded
+    if _IN_ARRAY.match(start):
+        return lambda stream: json_objects(stream, listed=True)
+    if _NOT_A_LINE_EACH.match(start):
+        return lambda stream: json_objects(stream, listed=False)
+    if _STAMP.match(start):
+        return lambda stream: (_STAMP.sub(b"", data) for data in whole_lines(stream, READ_SIZE))
+    return None
+
+
+def json_objects(stream: Stream, *, listed: bool) -> Iterator[bytes]:
+    """A line for each outermost object, or with `listed` for each outermost one that is in a list."""
+    state = np.zeros(1, _SPLITTER)
+    while block := stream.read(READ_SIZE):
+        out = np.empty(len(block) * 3 // 2 + 2, np.uint8)
+        size = _split(np.frombuffer(block, np.uint8), listed, state, out)
+        yield out[:size].tobytes()
+        if state["depth"] >= MAX_NESTING:
+            raise DamagedInputError(f"its JSON is nested over {MAX_NESTING} deep")
+    if state["depth"]:
+        raise DamagedInputError("its JSON is cut off")
+
+
+def messages(stream: Stream, layout: Layout, header_lines: int) -> Iterator[bytes]:
+    for piece in pieces(stream, layout, header_lines, READ_SIZE):
+        message = pl.col("message").str.strip_chars_end().str.replace_all("\n", " ", literal=True)
+        # A row that cannot be read leaves a line that fits no format, so it is still counted.
+        lines = pl.when(pl.col(SKIP) == NOT_A_ROW).then(pl.lit("")).otherwise(message.fill_null("?"))
+        probe = lines.str.starts_with("CWL CONTROL MESSAGE")
+        yield as_bytes(
+            layout.rows(piece.data, piece.lines)
+            .select(pl.when(probe).then(pl.lit("")).otherwise(lines))
+            .to_series()
+        )
+
+
+def _decoded(stream: Stream) -> Iterator[bytes]:
+    """The payloads of CloudWatch subscriptions, which are gzip inside base64."""
+    for data in whole_lines(stream, READ_SIZE, MAX_RECORD):
+        for payload in _ENCODED.findall(data):
+            try:
+                yield base64.b64decode(payload)
+            except binascii.Error as error:
+                raise DamagedInputError("a base64 payload is cut off") from error
+
+
+@loop
+def _split(data: Any, listed: bool, states: Any, out: Any) -> int:
+    state, size = states[0], 0
+    depth, lists, record, text, escaped = state.depth, state.lists, state.record, state.text, state.escaped
+    for byte in data:
+        closes = False
+        if text:
+            text, escaped = escaped or byte != _QUOTE, not escaped and byte == _BACKSLASH
+        elif byte == _QUOTE:
+            text = True
+        elif byte in (_OPEN, _OPEN_LIST):
+            if byte == _OPEN and not record and (lists & 1 if listed else not depth):
+                record = depth + 1
+            depth, lists = depth + 1, lists << 1 | (byte == _OPEN_LIST)
+            if depth >= MAX_NESTING:
+                break
+        elif byte in (_CLOSE, _CLOSE_LIST) and depth:
+            closes, depth, lists = depth == record, depth - 1, lists >> 1
+        if record and (text or byte > _SPACE):
+            out[size], size = max(byte, _SPACE), size + 1
+        if closes:
+            out[size], size, record = _NEWLINE, size + 1, 0
+    state.depth, state.lists, state.record, state.text, state.escaped = depth, lists, record, text, escaped
+    return size

@@ -1,0 +1,38 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from seawall.errors import DamagedInputError, SeawallError, UnknownFormatError
+from seawall.sources.declaration import SKIP, Declaration
+
+
+def is_parquet(head: bytes) -> bool:
+    return head.startswith(b"PAR1")
+
+
+def rows(
+    source: Path | bytes, declarations: tuple[Declaration, ...], batch_rows: int
+) -> tuple[Declaration, Iterator[pl.DataFrame]]:
+    try:
+        table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        names = table.collect_schema().names()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise SeawallError(f"the Parquet file is cut off or corrupt: {error}") from error
+    for declaration in declarations:
+        if found := declaration.find(names):
+            fields = table.select(pl.nth(names.index(name)).alias(field) for field, name in found.items())
+            return declaration, _batches(fields.with_columns(pl.lit(None, pl.String).alias(SKIP)), batch_rows)
+    raise UnknownFormatError("a Parquet table whose columns are those of no known log")
+
+
+def _batches(table: pl.LazyFrame, batch_rows: int) -> Iterator[pl.DataFrame]:
+    try:
+        if table.select(pl.len()).collect().item() <= batch_rows:
+            yield table.collect()
+        else:
+            yield from table.collect_batches(chunk_size=batch_rows)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise DamagedInputError(f"the Parquet file is corrupt: {error}") from error

@@ -1,0 +1,81 @@
+"""Each binary decoder as a function of raw bytes, for the property tests and the fuzzer.
+
+Import this with NUMBA_BOUNDSCHECK=1 and a NUMBA_CACHE_DIR of its own, so that a read outside a buffer raises.
+Every buffer here ends where its packet does, which makes a read past the packet one past the buffer.
+"""
+
+import io
+from contextlib import suppress
+
+import numpy as np
+
+from seawall.errors import SeawallError
+from seawall.files import Stream
+from seawall.inputs import Input
+from seawall.records import LATEST_TIME
+from seawall.sources import capture, exporters
+from seawall.sources.capture import container, decode
+from seawall.sources.capture.meter import Meter
+from seawall.sources.exporters.decoder import DATAGRAM, Decoder
+
+LINKS = (1, 0, 9, 51, 101, 104, 113, 239, 276)
+BOUNDARY = b"\xfe\xed\xfe\xed"
+"""Parts one datagram from the next."""
+
+
+def frame(data):
+    """The first byte picks the link type."""
+    buffer = np.frombuffer(bytearray(data[1:]), np.uint8)
+    frames = np.array([(0, 0, len(buffer), len(buffer), LINKS[sum(data[:1]) % len(LINKS)])], container.FRAME)
+    packets, outcomes = np.zeros(1, decode.PACKET), np.zeros(1, np.uint8)
+    if decode.decode(buffer, frames, packets, outcomes):
+        assert 0 <= packets["payload"][0] <= packets["size"][0]
+        assert packets["end"][0] <= len(buffer)
+    return int(outcomes[0]), int(packets["protocol"][0]), int(packets["at"][0])
+
+
+def capture_file(data):
+    account, meter, metered, decoded = Input(""), Meter(sliced=True, batch_rows=64, capacity=16), [], 0
+    if container.is_pcap(data) or container.is_pcapng(data):
+        with suppress(SeawallError):
+            for _, packets in capture.decoded(Stream(io.BytesIO(data)), account):
+                decoded += len(packets)
+                metered += meter.add(packets)
+    metered += meter.finish()
+    assert sum(flows["packets"].sum() + flows["reply_packets"].sum() for flows in metered) == decoded
+    return decoded.bit_length(), (account.error or "")[-12:], *account.skipped
+
+
+def datagrams(data):
+    decoder, batches = Decoder(), []
+    for datagram in data.split(BOUNDARY):
+        buffer = np.frombuffer(bytearray(datagram), np.uint8)
+        batches += decoder.decode(buffer, np.array([(0, len(buffer), 1_700_000_000_000_000, 0, 1)], DATAGRAM))
+    batches += decoder.flush()
+    for flows in batches:
+        start, end = flows["start"].to_physical(), flows["end"].to_physical()
+        assert ((start <= end) & (start >= 0) & (end <= LATEST_TIME)).all()
+        assert flows["bytes"].fill_null(0).min() >= 0
+    return (
+        sum(map(len, batches)).bit_length(),
+        *decoder.take_counts(give_up=True)[0],
+        *(batches[0].columns if batches else ()),
+    )
+
+
+def seeds(data_folder):
+    """Real inputs for each target, from which mutations start."""
+    found = {"frame": [], "capture_file": [], "datagrams": []}
+    for path in sorted((data_folder / "captures/linktypes").iterdir()):
+        content = path.read_bytes()
+        found["capture_file"].append(content[:3000])
+        for buffer, frames in container.frames(Stream(io.BytesIO(content)), 2**20):
+            for _, at, size, _, link in frames[:4].tolist():
+                kind = LINKS.index(link if link in LINKS else 101)
+                found["frame"].append(bytes([kind]) + buffer[at : at + min(size, 200)].tobytes())
+    for path in sorted((data_folder / "netflow").glob("*/*.pcap")):
+        for buffer, places in exporters.in_capture(Stream(io.BytesIO(path.read_bytes())), Input("")):
+            found["datagrams"].append(
+                BOUNDARY.join(buffer[at:end].tobytes() for at, end, *_ in places[:4].tolist())
+            )
+    return found
