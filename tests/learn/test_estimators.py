@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from seawall import learn
 from seawall.learn import classify, prepare
 from seawall.learn.optimize import Linear
+from seawall.learn.rates_selector import TwoClassRatesSelector
 from tests.learn.samples import needs
 
 # Small, so that the checks' hundreds of fits stay quick.
@@ -36,6 +37,11 @@ def estimator(request):
         needs(EXTRAS[request.param])
     made = getattr(learn, request.param)(**SETTINGS.get(request.param, {}))
     return made.set_params(random_state=0) if hasattr(made, "random_state") else made
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator_on_the_rats_selector():
+    check_estimator(TwoClassRatesSelector("obl-rso", evaluations=40, fitness="rates", random_state=0))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -80,6 +80,15 @@ def test_published_recipes_on_a_slice_of_nsl_kdd(data, name):
     assert pipeline.score(kdd.X[-4000:], kdd.y[-4000:]) > 0.9
 
 
+def test_the_rats_keep_what_tells_attacks_apart_only_when_there_are_many_classes():
+    needs("torch")
+    X = np.random.default_rng(0).random((600, 4))
+    kinds = np.where(X[:, 0] < 0.5, "normal", np.where(X[:, 1] < 0.5, "flood", "scan"))
+    selector = recipe("oblrio-acnn")["select"]
+    assert selector.fit(X, kinds != "normal").get_support(indices=True).tolist() == [0]
+    assert selector.fit(X, kinds).get_support(indices=True).tolist() == [0, 1]
+
+
 def test_parts_can_be_swapped_dropped_and_set():
     needs("torch")
     assert list(recipe("gscso-ihnn", selector="none", without=["pca", "log"]).named_steps) == [

@@ -33,6 +33,7 @@ from seawall.learn.prepare import (
     PrincipalComponents,
     TableEncoder,
 )
+from seawall.learn.rates_selector import TwoClassRatesSelector
 from seawall.learn.select import CorrelationSelector, EnsembleSelector, SwarmSelector
 
 _NEIGHBOURS = KNeighborsClassifier(5, algorithm="brute")
@@ -94,7 +95,7 @@ RECIPES: Mapping[str, Recipe] = {
         | _FILL
         | {"grade": IntegerGrader()}
         | _SCALE,
-        selector=SwarmSelector("obl-rso", evaluations=2090, fitness="rates"),
+        selector=TwoClassRatesSelector("obl-rso", evaluations=2090, fitness="rates"),
     ),
     "swarm-cnn-lstm": Recipe("cnn-lstm", selector=EnsembleSelector()),
     "edos-ml": Recipe(
