@@ -32,6 +32,8 @@ def conform(
             )
             return times.parse(values, zone, date_order).alias(name)
         dtype = pl.Float64 if name in declaration.number_fields else pl.String
+        if name in present and rows[name].dtype == pl.Int64 and dtype == pl.Float64:
+            return pl.col(name)
         return pl.col(name).cast(dtype, strict=False) if name in present else pl.lit(None, dtype).alias(name)
 
     rows = rows.select(SKIP, *map(typed, declaration.spellings))

@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from seawall.errors import SeawallError
-from seawall.records import LATEST_TIME, TIME
+from seawall.records import LATEST_TIME, SECOND, TIME
 
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 _ZONED = (
@@ -58,6 +58,8 @@ def parse(values: pl.Series, timezone: str = "UTC", order: str | None = None) ->
         return zoned.dt.convert_time_zone("UTC").cast(TIME)
     if values.dtype == pl.String and len(runs := values.rle()) < len(values) / 2:
         return parse(runs.struct.field("value"), timezone, order).gather(values.rle_id())
+    if values.dtype == pl.Int64 and values.is_between(0, LATEST_TIME // SECOND).all():
+        return (values * SECOND).cast(TIME)
     times = _from_epoch(values.cast(pl.Float64, strict=False))
     if values.dtype != pl.String or times.null_count() == values.null_count():
         return times

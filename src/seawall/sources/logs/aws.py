@@ -80,25 +80,30 @@ def _stands_in(name: str) -> pl.Expr:
     return given(f"pkt-{name}").str.head(3) != pl.col(name).str.head(3)
 
 
+def _says(name: str, word: str) -> pl.Expr:
+    return (pl.col(name) == word) | (pl.col(name) == word.lower())
+
+
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
-    status = pl.col("log-status").str.to_uppercase()
+    def logged(*names: str) -> list[pl.Expr]:
+        """Most logs have few of the fields, and work on empty ones is not free."""
+        return [given(name) for name in names if rows[name].count()]
+
+    # The plain addresses name the interface, where these name the packet's own ends.
+    src, dst = logged("pkt-srcaddr"), logged("pkt-dstaddr")
+    owners = logged("account-id", "region", "instance-id") or [pl.col("account-id")]
     return rows.select(
-        skip_if((status == "NODATA", "no data"), (status == "SKIPDATA", "lost by AWS")),
-        "start",
-        "end",
-        "protocol",
-        "packets",
-        "bytes",
-        # The plain addresses name the interface, where these name the packet's own ends.
-        src=pl.coalesce(given("pkt-srcaddr"), "srcaddr"),
-        dst=pl.coalesce(given("pkt-dstaddr"), "dstaddr"),
+        skip_if((_says("log-status", "NODATA"), "no data"), (_says("log-status", "SKIPDATA"), "lost by AWS")),
+        *("start", "end", "protocol", "packets", "bytes"),
+        src=pl.coalesce(*src, "srcaddr"),
+        dst=pl.coalesce(*dst, "dstaddr"),
         src_port="srcport",
         dst_port="dstport",
         tcp_flags=pl.when(pl.col("protocol") == TCP).then("tcp-flags"),
-        blocked=given("action").str.to_uppercase() == "REJECT",
-        sensor=pl.coalesce(given("interface-id"), given("tgw-attachment-id")),
-        resource=joined(*map(given, ("account-id", "region", "instance-id"))),
-        relayed=_stands_in("srcaddr") | _stands_in("dstaddr"),
+        blocked=_says("action", "REJECT"),
+        sensor=pl.coalesce(logged("interface-id", "tgw-attachment-id") or ["interface-id"]),
+        resource=joined(*owners) if owners[1:] else owners[0],
+        relayed=_stands_in("srcaddr") | _stands_in("dstaddr") if src or dst else None,
     )
 
 

@@ -63,7 +63,7 @@ def least_header(protocol: pl.Expr, address: pl.Expr) -> pl.Expr:
 
 
 def given(name: str) -> pl.Expr:
-    return pl.when(pl.col(name) != "-", pl.col(name) != "None", pl.col(name) != "").then(name)
+    return pl.when(pl.col(name) != "-", pl.col(name) != "None", pl.col(name).str.len_bytes() > 0).then(name)
 
 
 def joined(*parts: pl.Expr) -> pl.Expr:

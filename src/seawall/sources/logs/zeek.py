@@ -45,7 +45,7 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         ),
     )
     history, tcp = pl.col("history"), pl.col("protocol") == TCP
-    icmp = pl.col("protocol").is_in([float(ICMP), float(ICMPV6)])
+    icmp = (pl.col("protocol") == ICMP) | (pl.col("protocol") == ICMPV6)
     # Packets with bad checksums (C) are not counted, but the reply shows that they were sent.
     asked = (pl.col("orig_pkts") > 0) | history.str.contains("C").fill_null(False)
     handshake = (

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -11,13 +12,14 @@ import polars as pl
 from seawall.sources import times
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
-from seawall.sources.readers.lines import MAX_TITLE_LINES, Layout, as_bytes, as_series, occurrences
+from seawall.sources.readers.lines import MAX_TITLE_LINES, Layout, as_bytes, as_series, may_contain, occurrences
 
 SEPARATORS = "\t,;| "
 _SAMPLE_LINES = 200
 _FIELDS_PREFIX = re.compile(r"^#\s*(fields:?[\s,;|]+)?", re.IGNORECASE)
 _HOLDS_ADDRESS = re.compile(r"\d\.\d+\.\d+\.\d")
 _NO_ROW = r'^"?#|^[\s,;|"]*$'
+_FRACTION = re.compile(r"\s*\d+[.,]\d+\s*")
 _NUMBER = re.compile(r"[\d.,eE+\s-]*")
 
 
@@ -32,6 +34,7 @@ class Delimited(Layout):
     padded: bool = False
     decimal_comma: bool = False
     text_times: bool = False
+    whole_numbers: bool = False
 
     def rows(self, data: bytes, lines: int) -> pl.DataFrame:
         if self.declaration.blanks_separate and self.separator == " ":
@@ -46,7 +49,9 @@ class Delimited(Layout):
         return rows.with_columns(pl.coalesce(skip, pl.when(blank).then(pl.lit(NOT_A_ROW))).alias(SKIP))
 
     def next_header(self, data: bytes, start: int) -> tuple[int, int, Layout] | None:
-        while self.mark and (found := data.find(self.mark, start)) >= 0:
+        if not (self.mark and may_contain(data, self.mark)):
+            return None
+        while (found := data.find(self.mark, start)) >= 0:
             begin, start = data.rfind(b"\n", 0, found) + 1, data.index(b"\n", found) + 1
             line = data[begin:start].decode("utf-8-sig", errors="replace").strip("\r\n")
             if header := _from_header(line, (self.declaration,)):
@@ -79,20 +84,25 @@ class Delimited(Layout):
         )
 
     def _parse(self, data: bytes) -> pl.DataFrame:
-        numbers = {
-            *self.declaration.number_fields,
-            *(() if self.text_times else self.declaration.time_fields),
-        }
+        if self.whole_numbers:
+            with suppress(pl.exceptions.ComputeError):
+                return self._parse_as(data, pl.Int64())
+        return self._parse_as(data, pl.Float64())
+
+    def _parse_as(self, data: bytes, number: pl.DataType) -> pl.DataFrame:
+        """Integers parse faster, but then any other value must fail, where with floats it is left null."""
+        numbers = {*self.declaration.number_fields, *(() if self.text_times else self.declaration.time_fields)}
         names = [field or f"column {position}" for position, field in enumerate(self.fields)]
         table = pl.scan_csv(
             data,
             has_header=False,
             separator=self.separator,
             quote_char='"' if self.quoted else None,
-            schema={name: pl.Float64 if name in numbers else pl.String for name in names},
+            schema={name: number if name in numbers else pl.String for name in names},
+            null_values=dict.fromkeys(numbers & {*names}, "-"),
             decimal_comma=self.decimal_comma,
-            encoding="utf8-lossy",
-            ignore_errors=True,
+            encoding="utf8" if data.isascii() else "utf8-lossy",
+            ignore_errors=number.is_float(),
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
@@ -194,4 +204,5 @@ def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delim
         padded=separator != " " and (f"{separator} " in unquoted or f" {separator}" in unquoted),
         decimal_comma=separator == ";" and re.search(r"\d,\d", text) is not None,
         text_times=text_times,
+        whole_numbers=not any(_FRACTION.fullmatch(cell) for line in sample[:3] for cell in _cells(line, separator)),
     )

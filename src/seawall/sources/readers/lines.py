@@ -3,10 +3,12 @@
 import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from seawall.compiled import loop
 from seawall.errors import DamagedInputError
 from seawall.files import Stream
 from seawall.sources.declaration import Declaration
@@ -79,13 +81,36 @@ def whole_lines(stream: Stream, size: int, longest: int = MAX_LINE) -> Iterator[
 
 
 def occurrences(data: bytes | memoryview, character: str) -> int:
-    # Ten times as fast as bytes.count, and it releases the GIL.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    return _count(np.frombuffer(data, np.uint8), ord(character))
+
+
+def may_contain(data: bytes, word: bytes) -> bool:
+    """Whether its first two letters and its last occur in their places. This is ten times as fast as `find`."""
+    return bool(_has_outline(np.frombuffer(data, np.uint8), word[0], word[1], word[-1], len(word) - 1))
+
+
+@loop
+def _count(data: Any, byte: int) -> int:
+    found = 0
+    # Short runs, so that the count fits a byte and LLVM can compare a whole register at once.
+    for start in range(0, len(data), 128):
+        part, run = data[start : start + 128], np.uint8(0)
+        for at in range(len(part)):
+            run = np.uint8(run + np.uint8(part[at] == np.uint8(byte)))
+        found += int(run)
+    return found
+
+
+@loop
+def _has_outline(data: Any, first: int, second: int, last: int, distance: int) -> bool:
+    seconds, lasts, found = data[1:], data[distance:], False
+    for at in range(len(lasts)):
+        found |= (data[at] == np.uint8(first)) & (seconds[at] == np.uint8(second)) & (lasts[at] == np.uint8(last))
+    return found
 
 
 def as_series(data: bytes) -> pl.Series:
-    lines = pl.Series("line", [data.decode(errors="replace")]).str.split("\n").explode()
-    return lines[:-1].str.strip_suffix("\r")
+    return pl.read_lines(data if data.isascii() else data.decode(errors="replace").encode()).to_series()
 
 
 def as_bytes(lines: pl.Series) -> bytes:
