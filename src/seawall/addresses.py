@@ -74,6 +74,13 @@ def subnet(address: pl.Expr) -> pl.Expr:
     return address & pl.when(is_ipv4(address)).then(literal(2**128 - 2**8)).otherwise(literal(2**128 - 2**64))
 
 
+def region(address: pl.Expr) -> pl.Expr:
+    """The first address of the /16, or for IPv6 the /32: about the size of one organisation's range."""
+    return address & pl.when(is_ipv4(address)).then(literal(2**128 - 2**16)).otherwise(
+        literal(2**128 - 2**96)
+    )
+
+
 def covering(low: int, high: int) -> str:
     """One address, or the prefix that holds a range: a whole subnet at the least."""
     if low == high:

@@ -19,7 +19,10 @@ def kernel(function: Function) -> Function:
 
 def loop(function: Function) -> Function:
     """A kernel that allocates nothing, so it can skip reference counts and be inlined into its callers."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)(function))
+    return cast(
+        Function,
+        numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)(function),
+    )
 
 
 @cache

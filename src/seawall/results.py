@@ -1,9 +1,9 @@
 """What a scan returns. These classes are also the JSON that it prints."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from seawall.inputs import Input, Totals
 
@@ -32,34 +32,107 @@ class Sources(BaseModel):
     count: int
     forged: bool
     top: list[Sender]
+    hidden_by: str | None = None
+    """The CDN or proxy behind which some or all of the senders are. Its addresses are never listed."""
 
 
-class Incident(BaseModel):
+class Sensor(BaseModel):
+    name: str
+    resource: str | None
+
+
+class Item(BaseModel):
+    name: str
+    quantity: float
+    unit: str
+    usd: float
+
+
+class Cost(BaseModel):
+    usd: float
+    usd_per_day: float
+    items: list[Item]
+    assumptions: list[str]
+
+
+class Rule(BaseModel):
+    """An empty list or None matches anything."""
+
+    action: Literal["drop", "limit", "syn_cookies"]
+    sources: list[str] = []
+    target: str | None = None
+    """A prefix. Rules from access logs have none, and apply at the web server or in front of it."""
+    protocol: int | None = None
+    source_ports: list[int] = []
+    target_ports: list[int] = []
+    path: str | None = None
+    method: str | None = None
+    agent: str | None = None
+    """Paths and user agents match exactly, as they were logged."""
+    per_second: float | None = None
+    """What `limit` lets through: packets in all, or requests from each client."""
+    stops: float = 0
+    collateral: float = 0
+    """The shares of the attack, and of the target's other conversations, that it matches."""
+
+
+class Series(BaseModel):
+    """Rates for a chart, each over the `step` seconds from its time, which is in seconds since 1970."""
+
+    unit: str
+    step: float
+    times: list[float]
+    values: list[float]
+    usual: list[float | None] = []
+
+
+class Report(BaseModel):
     id: str
     kind: str
-    severity: Severity
     target: str
-    direction: Direction
     start: datetime
     end: datetime
+    evidence: list[str]
+    cost: Cost | None = None
+    own_host: str | None = None
+    """The user's own host that did it."""
+    series: Series | None = Field(default=None, exclude=True, repr=False)
+
+
+class Incident(Report):
+    severity: Severity
+    direction: Direction
     detected_at: datetime
     peak: Peak
     sources: Sources
-    evidence: list[str]
     outcome: list[str]
-    cost: None = None
-    rules: list[Any] = []
+    sensors: list[Sensor]
+    rules: list[Rule] = []
 
 
-class Notice(BaseModel):
+class Notice(Report):
     """Something unusual that was judged harmless, with the reason."""
 
-    kind: str
-    target: str
-    start: datetime
-    end: datetime
-    evidence: list[str]
-    cost: None = None
+
+class Host(BaseModel):
+    """One of the user's own hosts, with the ids of what it did."""
+
+    address: str
+    incidents: list[str]
+    notices: list[str]
+
+
+class Spender(BaseModel):
+    name: str
+    usd: float
+
+
+class Spending(BaseModel):
+    """What all the traffic cost, attack or not, and who and what cost the most."""
+
+    cost: Cost
+    who: list[Spender]
+    what: list[Spender]
 
 
 class Result(BaseModel):
@@ -69,5 +142,10 @@ class Result(BaseModel):
     end: datetime | None
     incidents: list[Incident]
     notices: list[Notice]
+    hosts: list[Host]
+    spending: Spending
     coverage: list[str]
     """What this input could not have shown."""
+    own: list[str] = []
+    """The user's own ranges and proxies, as given or worked out. No rule may block them."""
+    traffic: list[Series] = Field(default=[], exclude=True, repr=False)

@@ -6,7 +6,7 @@ from collections import Counter
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.verdicts import LEAST_FLAGGED
+from seawall.detect.families.verdicts import LEAST_FLAGGED
 from seawall.errors import SeawallError
 from seawall.learn import Model, load_model
 from seawall.learn.features import FEATURES, flow_features
@@ -62,7 +62,16 @@ class Screen:
             f"no host got {LEAST_FLAGGED} of them, and every model errs now and then",
         ]
         target = addresses.covering(lone["dst"][0], lone["dst"][-1])
-        return [Notice(kind="model", target=target, start=moment(start), end=moment(end), evidence=evidence)]
+        return [
+            Notice(
+                id="model",
+                kind="model",
+                target=target,
+                start=moment(start),
+                end=moment(end),
+                evidence=evidence,
+            )
+        ]
 
     def gaps(self) -> list[str]:
         if not self._unseen:

@@ -1,6 +1,10 @@
 """Numbers and units as people read them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from seawall.results import Rule
 
 # Each kind of incident, as it reads before its target.
 KINDS = {
@@ -14,6 +18,11 @@ KINDS = {
     "port_scan": "Port scan of",
     "host_sweep": "Host sweep of",
     "brute_force": "Password guessing on",
+    "path_scan": "Path scan of",
+    "cost_abuse": "Cost abuse of",
+    "surge": "Surge at",
+    "background": "Stray probes of",
+    "callouts": "Steady call-outs to",
     "model": "Flagged by the model: traffic to",
 }
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 47: "GRE", 50: "ESP", 132: "SCTP"}
@@ -43,6 +52,12 @@ def bit_rate(bits_per_s: float) -> str:
     return _scaled(bits_per_s, ("bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"))
 
 
+def money(usd: float) -> str:
+    if usd and usd < 0.005:
+        return "under $0.01"
+    return f"${usd:,.0f}" if usd >= 100 else f"${usd:.2f}"
+
+
 def span(seconds: float) -> str:
     for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
@@ -60,3 +75,21 @@ def some(items: Sequence[object], shown: int = 3) -> str:
     if len(items) > shown:
         names.append(f"{len(items) - shown:,} more")
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def rule(proposed: "Rule") -> str:
+    """Whose traffic a rule matches, and what it does to it."""
+    what = [proposed.method, protocol(proposed.protocol) if proposed.protocol else "traffic" if proposed.target else "requests"]
+    parts = {
+        "from": some(proposed.sources),
+        "from port": some(proposed.source_ports, 5),
+        "to": proposed.target,
+        "on port": some(proposed.target_ports, 5),
+        "for": proposed.path,
+        "with the user agent": proposed.agent,
+    }
+    match = " ".join([*filter(None, what), *(f"{words} {value}" for words, value in parts.items() if value)])
+    if proposed.action == "syn_cookies":
+        return f"use SYN cookies for {match}"
+    does = f"limit {match} to {number(proposed.per_second or 0)} a second" if proposed.action == "limit" else f"drop {match}"
+    return f"{does} (matches {proposed.stops:.0%} of it and {proposed.collateral:.1%} of other traffic)"

@@ -7,7 +7,7 @@ import pytest
 
 import seawall
 from seawall import scanning
-from seawall.detect.store import Store
+from seawall.detect.summaries.store import Store
 from seawall.simulate import FORMATS, scenarios, write
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from seawall.detect.summary import JUDGED, MINUTES
+from seawall.detect.summaries.conversations import JUDGED, MINUTES
 from seawall.inputs import Input
 from seawall.records import SECOND
 from seawall.words import count, span
@@ -19,37 +19,72 @@ class Coverage:
     flagless: bool = False
     own_hosts: bool = False
     thinned: bool = False
+    flows: bool = False
+    untimed: bool = False
+    hidden: bool = False
 
-    def add(self, rows: pl.DataFrame) -> None:
+    def add_flows(self, rows: pl.DataFrame) -> None:
+        self._add(
+            rows,
+            flows=pl.lit(True),
+            both_ways=(pl.col("packets") > 0) & (pl.col("reply_packets") > 0),
+            logs=pl.col("lane") == MINUTES,
+            flagless=pl.col("tcp") & ~pl.col("flags_seen") & ~pl.col("handshake_seen"),
+            own_hosts=pl.col("src_own") | pl.col("dst_own"),
+            thinned=(pl.col("weight") > 1) & (pl.col("lane") != JUDGED),
+        )
+
+    def add_requests(self, rows: pl.DataFrame) -> None:
+        self._add(rows, untimed=~pl.col("timed"), hidden=pl.col("hidden_by").is_not_null())
+
+    def _add(self, rows: pl.DataFrame, **signs: pl.Expr) -> None:
         seen = rows.select(
-            first=pl.min("first"),
-            last=pl.max("last"),
-            both_ways=((pl.col("packets") > 0) & (pl.col("reply_packets") > 0)).any(),
-            logs=(pl.col("lane") == MINUTES).any(),
-            flagless=(pl.col("tcp") & ~pl.col("flags_seen") & ~pl.col("handshake_seen")).any(),
-            own_hosts=(pl.col("src_own") | pl.col("dst_own")).any(),
-            thinned=((pl.col("weight") > 1) & (pl.col("lane") != JUDGED)).any(),
-        ).row(0, named=True)
-        for name, value in seen.items():
+            pl.min("first"), pl.max("last"), **{name: sign.any() for name, sign in signs.items()}
+        )
+        for name, value in seen.row(0, named=True).items():
             before = getattr(self, name)
             setattr(self, name, value if before is None else (min if name == "first" else max)(before, value))
 
-    def gaps(self, inputs: list[Input]) -> list[str]:
+    def gaps(self, inputs: list[Input], minutes: int) -> list[str]:
+        """`minutes` is how many the records cover."""
         if self.first is None or self.last is None:
             return ["no traffic was read, so nothing could be found"]
         seconds = (self.last - self.first) / SECOND
         lost = sum(account.skipped.get("lost by AWS", 0) for account in inputs)
         failed = sum(account.error is not None for account in inputs)
-        gaps = {
-            f"{count(failed, 'input')} could not be read to the end": failed,
-            f"AWS lost records in {count(lost, 'interval')} (SKIPDATA); an attack could hide there": lost,
-            f"only {span(seconds)} of records: too short to show slow scans or password guessing": seconds
-            < 900,
-            "one direction only: replies are unknown, so limits are higher and outcomes unknown": not self.both_ways,
-            "no TCP flags in these logs: unfinished handshakes are judged by packet size": self.flagless,
-            "flow logs do not count requests: an HTTP flood over a few connections would not show": self.logs,
-            "none of your own addresses appear, so every attack counts as inbound: name them with --protect": not self.own_hosts,
-            "the busiest windows were sampled: counts of sources, hosts and ports are estimates": self.thinned,
-            "detection is by shape: an attack that looks like ordinary use, only more of it, would not show": True,
-        }
-        return [gap for gap, applies in gaps.items() if applies]
+        missing = seconds - 60 * minutes
+        gaps = (
+            (failed, f"{count(failed, 'input')} could not be read to the end"),
+            (lost, f"AWS lost records in {count(lost, 'interval')} (SKIPDATA); an attack could hide there"),
+            (missing > 600, f"{span(missing)} have no records at all, and count as a gap"),
+            (
+                seconds < 900,
+                f"only {span(seconds)} of records: too short to show slow scans or password guessing",
+            ),
+            (
+                minutes < 60,
+                "under an hour of records is too short for a baseline: small floods and cost abuse may not show",
+            ),
+            (60 <= minutes < 2 * 1440, "under two days of records: the baseline knows no daily rhythm yet"),
+            (
+                self.flows and not self.both_ways,
+                "one direction only: replies are unknown, so limits are higher",
+            ),
+            (self.flagless, "no TCP flags in these logs: unfinished handshakes are judged by packet size"),
+            (
+                self.logs,
+                "flow logs do not count requests: an HTTP flood over a few connections would not show",
+            ),
+            (
+                self.flows and not self.own_hosts,
+                "none of your own addresses could be made out: name them with --protect",
+            ),
+            (
+                self.thinned,
+                "the busiest windows were sampled: counts of sources, hosts and ports are estimates",
+            ),
+            (self.untimed, "no request times in these logs: slow requests and costly endpoints barely show"),
+            (self.hidden, "a CDN or proxy hides some clients: log X-Forwarded-For to see them"),
+            (True, "contents are not inspected: an exploit in ordinary-looking traffic would not show"),
+        )
+        return [gap for applies, gap in gaps if applies]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.rules import in_window, key_of
-from seawall.detect.summary import MINUTES, ROLLED
+from seawall.detect.rules import TO_WEB_SERVER, in_window, key_of
+from seawall.detect.summaries.conversations import MINUTES, ROLLED
 
 # A subnet that holds conversations with this many distant networks in one minute is where the sensor sits.
 _DISTANT_NETWORKS = 4
@@ -41,7 +41,7 @@ class Network:
         self._gateways = Learned()
 
     def placed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Add `src_own` and `dst_own`, and leave one copy of what passed through a NAT gateway."""
+        """Add `src_own` and `dst_own` and what is billed, and leave one copy of what passed through a NAT gateway."""
         ends = {
             f"{end}_own": addresses.within(pl.col(end), self._protect or addresses.PRIVATE)
             for end in ("src", "dst")
@@ -53,6 +53,9 @@ class Network:
                 pl.col(f"{end}_own") | self.subnets.has(addresses.subnet(pl.col(end)))
                 for end in ("src", "dst")
             )
+        return _with_billed(self._once_through_gateways(rows))
+
+    def _once_through_gateways(self, rows: pl.DataFrame) -> pl.DataFrame:
         outbound = (pl.col("lane") == MINUTES) & pl.col("src_own") & ~pl.col("dst_own") & ~pl.col("turned")
         self._gateways.add(_gateways(rows, outbound))
         if self._gateways.table.is_empty():
@@ -69,6 +72,23 @@ class Network:
         return marked.filter(~inward, ~(translated & matches(outbound & ~translated)))
 
 
+def _with_billed(rows: pl.DataFrame) -> pl.DataFrame:
+    passed = ~pl.col("blocked") & ~addresses.within(pl.col("dst"), addresses.GROUPS)
+    leaving, entering = (
+        pl.col("src_own") & ~pl.col("dst_own") & passed,
+        ~pl.col("src_own") & pl.col("dst_own") & passed,
+    )
+    served = entering & TO_WEB_SERVER & pl.col("answered")
+    return rows.with_columns(
+        egress=pl.col("bytes") * leaving + pl.col("reply_bytes") * entering,
+        nat=_BYTES * (leaving & pl.col("relayed")),
+        outbound=_BYTES * leaving,
+        served=_BYTES * served,
+        connections=pl.col("flows") * served,
+        **dict.fromkeys(("requests", "cdn_egress", "cdn_requests", "balanced", "busy"), pl.lit(0, pl.Int64)),
+    )
+
+
 def _central_subnets(rows: pl.DataFrame) -> pl.DataFrame:
     served = pl.col("answered") & (pl.col("reply_payload") > 0) & ~pl.col("icmp")
     public = rows.filter(
@@ -78,13 +98,8 @@ def _central_subnets(rows: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame()
 
     def seen_from(near: str, far: str) -> pl.DataFrame:
-        size = (
-            pl.when(addresses.is_ipv4(pl.col(far)))
-            .then(addresses.literal(2**128 - 2**16))
-            .otherwise(addresses.literal(2**128 - 2**96))
-        )
         return public.select(
-            "window", address=addresses.subnet(pl.col(near)), network=(pl.col(far) & size).hash()
+            "window", address=addresses.subnet(pl.col(near)), network=addresses.region(pl.col(far)).hash()
         )
 
     ends = pl.concat([seen_from("src", "dst"), seen_from("dst", "src")])

@@ -1,4 +1,4 @@
-"""What a detector declares, and how its rules are held against the recent past."""
+"""What a detector declares, and the expressions that detectors share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from seawall.detect.ports import WEB
+from seawall.detect.summaries.conversations import MINUTES, ROLLED
 from seawall.records import HTTP, MINUTE, SECOND
 from seawall.words import number, span
 
 if TYPE_CHECKING:
-    from seawall.detect.cases import Facts, Story
+    from seawall.detect.findings import Facts, Story
+    from seawall.detect.memory import Memory
 
 Keys = Sequence[str | pl.Expr]
 WEIGHT = pl.col("weight")
@@ -19,12 +21,18 @@ PACKETS = pl.col("packets") * WEIGHT
 MINUTE_OF_WINDOW = (pl.col("window") - 1) // MINUTE
 TO_WEB_SERVER = pl.col("tcp") & ~pl.col("turned") & (pl.col("port").is_in(WEB) | (pl.col("service") == HTTP))
 
+_CLIENT_PORT = pl.col("low_port").cast(pl.Int64)
+PORT_SUMS = {"rows": pl.lit(1), "ports": _CLIENT_PORT, "squares": _CLIENT_PORT**2}
+RECONNECTS = pl.col("rows") * pl.col("squares") > pl.col("ports") ** 2
+"""On `PORT_SUMS`: the client's port varies, so these are new connections and not one that stays open."""
+
 
 @dataclass(frozen=True)
 class Limit:
     value: pl.Expr
     at_least: float
     noun: str
+    spell: Callable[[float], str] = number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +49,31 @@ class Rule:
     """The least of `total` a second, in the window at hand."""
     rate_unit: str = " a second"
     sums: Mapping[str, pl.Expr] = field(default_factory=dict)
+    latest: Mapping[str, pl.Expr] = field(default_factory=dict)
+    """Values read in the window at hand alone."""
     also: pl.Expr = field(default_factory=lambda: pl.lit(True))
-    """A further test on `total`, `distinct`, `rate` and `sums`."""
+    """A further test on `total`, `distinct`, `rate`, `sums` and `latest`."""
+    horizon: int | None = None
+    """Where it differs from its family's."""
+    opens: bool = True
+    """Whether it can open an incident, or only add to one."""
+    quiet: int | None = None
+    """A longer silence than its family's, that may pass between two of its own claims."""
+
+    @property
+    def least_total(self) -> float:
+        return self.total.at_least if self.total else 0
+
+    @property
+    def least_distinct(self) -> float:
+        return self.distinct.at_least if self.distinct else 0
 
     def explain(self, measured: Mapping[str, float]) -> str:
         limits = {"total": self.total, "distinct": self.distinct}
         parts = [
-            f"{number(measured[name])} {it.noun} (limit {number(it.at_least)})"
+            f"{it.spell(measured[name])} {it.noun} (limit {it.spell(it.at_least)})"
             for name, it in limits.items()
-            if it
+            if it and it.at_least
         ]
         rate = (
             f", at {number(measured['rate'])}{self.rate_unit} (limit {number(self.rate)})"
@@ -64,9 +88,9 @@ class Family:
     """Detectors whose findings about one host make one incident."""
 
     name: str
-    lanes: tuple[int, ...]
-    select: Callable[[pl.DataFrame], pl.DataFrame]
-    """The suspect rows of some whole windows. It must judge each window by that window alone."""
+    lanes: tuple[int, ...] = (MINUTES, ROLLED)
+    select: Callable[[pl.DataFrame, "Memory"], pl.DataFrame]
+    """The suspect rows of some whole windows. It must judge each window by that window and the memory alone."""
     rules: Sequence[Rule]
     """Where two fire on a row at once, the earlier has it."""
     horizon: int
@@ -76,6 +100,12 @@ class Family:
     quiet: int
     """The silence that ends an incident, in microseconds."""
     tell: Callable[["Facts"], "Story"]
+    summed: tuple[str, ...] = ()
+    """Columns of its own whose totals its story needs."""
+    weighs: str = "packets"
+    """The column by which sources are ranked, and that is charted."""
+    leftovers: "Family | None" = None
+    """Tells of the suspect rows that no rule claimed, all in one notice."""
     explains: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame] = lambda claimed, rows: rows
     """Removes from `rows` those that this family's claimed rows account for, so that later families skip them."""
 
@@ -90,6 +120,10 @@ def key_of(keys: Keys) -> pl.Expr:
 def among(key: pl.Expr, rows: pl.DataFrame, their_key: pl.Expr | None = None) -> pl.Expr:
     """Whether a key is one that `rows` have."""
     return key.is_in(rows.select(key if their_key is None else their_key).to_series().unique().implode())
+
+
+def in_lanes(rows: pl.DataFrame, lanes: Sequence[int]) -> pl.DataFrame:
+    return rows.filter(pl.any_horizontal(pl.col("lane") == lane for lane in lanes))
 
 
 def in_window(value: pl.Expr, *keys: str | pl.Expr) -> pl.Expr:
@@ -111,113 +145,3 @@ def per_second(amount: pl.Expr) -> pl.Expr:
     return (
         amount * SECOND / pl.max_horizontal(pl.col("last") - pl.col("first"), "width") * 1024
     ).round() / 1024
-
-
-def firings(rule: Rule, rows: pl.DataFrame, since: int) -> pl.DataFrame:
-    """The keys and windows from `since` on in which the rule fires, with what was measured.
-
-    `rows` carry `key`, and `expires`: the time from which each no longer counts.
-    """
-    amounts = {"total": rule.total.value if rule.total else pl.lit(0), **rule.sums}
-    rows = rows.select(
-        "key", "window", "expires", "first", "last", "width",
-        item=rule.distinct.value if rule.distinct else pl.lit(0),
-        **{name: amount.cast(pl.Float64) for name, amount in amounts.items()},
-    )  # fmt: skip
-    least_total, least_distinct = (limit.at_least if limit else 0 for limit in (rule.total, rule.distinct))
-    reach = rows.group_by("key").agg(pl.sum("total"), pl.count("item"))
-    hopeful = reach.filter(pl.col("total") >= least_total, pl.col("item") >= least_distinct)
-    rows = rows.filter(pl.col("key").is_in(hopeful["key"].implode()))
-    if rows.is_empty():
-        return pl.DataFrame()
-
-    # Each row adds to its key's measures when its window closes, and takes the same away when it expires.
-    names = pl.col(list(amounts))
-    steps = [rows.select("key", names, time="window"), rows.select("key", -names, time="expires")]
-    if rule.distinct:
-        steps += _distinct_steps(rows)
-    measures = pl.concat(steps, how="diagonal").group_by("key", "time").sum().sort("key", "time")
-    measures = measures.with_columns(pl.exclude("key", "time").cum_sum())
-
-    duration = (pl.max("last") - pl.min("first")).clip(SECOND)
-    windows = (
-        rows.filter(pl.col("window") >= since)
-        .with_columns(rate=per_second(pl.col("total")))
-        .group_by("key", time="window")
-        .agg(
-            rate=pl.max_horizontal(pl.sum("total") * SECOND / duration, pl.sum("rate")),
-            horizon=(pl.col("expires") - pl.col("window")).max(),
-        )
-    )
-    return windows.join(measures, on=("key", "time")).filter(
-        pl.col("total") >= least_total,
-        pl.col("distinct") >= least_distinct if rule.distinct else True,
-        pl.col("rate") >= rule.rate,
-        rule.also,
-    )
-
-
-def _distinct_steps(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    """A value that comes again counts anew only from when its last sighting expires."""
-    sightings = (
-        rows.select("key", "item", "window", "expires").drop_nulls().sort("key", "item", "expires", "window")
-    )
-    again = (pl.col("key") == pl.col("key").shift()) & (pl.col("item") == pl.col("item").shift())
-    counts_from = pl.max_horizontal("window", pl.when(again).then(pl.col("expires").shift()))
-    return [
-        sightings.select("key", time=counts_from, distinct=pl.lit(1)),
-        sightings.select("key", time="expires", distinct=pl.lit(-1)),
-    ]
-
-
-class Watch:
-    """A family's recent suspect rows. Each is claimed at most once, by the first rule to fire on it."""
-
-    def __init__(self, family: Family) -> None:
-        self.family = family
-        self._recent: pl.DataFrame | None = None
-
-    def claim(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows claimed in these windows, with `rule`, `claimed_at` and what was measured then."""
-        suspects = self.family.select(rows) if len(rows) else rows
-        if suspects.is_empty():
-            return pl.DataFrame()
-        since: int = suspects.select(pl.min("window")).item()
-        life = pl.max_horizontal(pl.lit(self.family.horizon), 2 * pl.col("width"))
-        recent = suspects.with_columns(expires=pl.col("window") + life, claimed=False)
-        if self._recent is not None:
-            recent = pl.concat([self._recent.filter(pl.col("expires") > since), recent])
-        recent = recent.with_row_index("row")
-        found = [
-            claims for at in range(len(self.family.rules)) if len(claims := self._claims(at, recent, since))
-        ]
-        claimed = pl.DataFrame()
-        if found:
-            claims = pl.concat(found).sort("claimed_at", "rule").unique("row", keep="first")
-            claimed = recent[claims["row"]].hstack(claims.drop("row")).drop("row", "claimed", "expires")
-            recent = recent.with_columns(
-                claimed=pl.col("claimed") | pl.col("row").is_in(claims["row"].implode())
-            )
-        self._recent = recent.filter(pl.col("expires") > pl.max("window")).drop("row")
-        return claimed
-
-    def _claims(self, position: int, recent: pl.DataFrame, since: int) -> pl.DataFrame:
-        rule = self.family.rules[position]
-        rows = recent.filter(rule.where).with_columns(key=key_of(rule.keys))
-        fired = firings(rule, rows, since) if len(rows) else rows
-        if fired.is_empty():
-            return fired
-        distinct = pl.col("distinct") if rule.distinct else pl.lit(0)
-        measured = pl.struct("total", "rate", "horizon", distinct=distinct.cast(pl.Int64))
-        fired = fired.select("key", claimed_at="time", measured=measured).sort("claimed_at")
-        waiting = rows.filter(~pl.col("claimed")).select("row", "key", "window", "expires").sort("window")
-        joined = waiting.join_asof(
-            fired,
-            left_on="window",
-            right_on="claimed_at",
-            by="key",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        claimed = joined.filter(pl.col("claimed_at") < pl.col("expires"))
-        return claimed.select("row", "claimed_at", "measured", rule=pl.lit(position))

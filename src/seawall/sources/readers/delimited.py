@@ -12,7 +12,14 @@ import polars as pl
 from seawall.sources import times
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
-from seawall.sources.readers.lines import MAX_TITLE_LINES, Layout, as_bytes, as_series, may_contain, occurrences
+from seawall.sources.readers.lines import (
+    MAX_TITLE_LINES,
+    Layout,
+    as_bytes,
+    as_series,
+    may_contain,
+    occurrences,
+)
 
 SEPARATORS = "\t,;| "
 _SAMPLE_LINES = 200
@@ -91,7 +98,10 @@ class Delimited(Layout):
 
     def _parse_as(self, data: bytes, number: pl.DataType) -> pl.DataFrame:
         """Integers parse faster, but then any other value must fail, where with floats it is left null."""
-        numbers = {*self.declaration.number_fields, *(() if self.text_times else self.declaration.time_fields)}
+        numbers = {
+            *self.declaration.number_fields,
+            *(() if self.text_times else self.declaration.time_fields),
+        }
         names = [field or f"column {position}" for position, field in enumerate(self.fields)]
         table = pl.scan_csv(
             data,
@@ -204,5 +214,7 @@ def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delim
         padded=separator != " " and (f"{separator} " in unquoted or f" {separator}" in unquoted),
         decimal_comma=separator == ";" and re.search(r"\d,\d", text) is not None,
         text_times=text_times,
-        whole_numbers=not any(_FRACTION.fullmatch(cell) for line in sample[:3] for cell in _cells(line, separator)),
+        whole_numbers=not any(
+            _FRACTION.fullmatch(cell) for line in sample[:3] for cell in _cells(line, separator)
+        ),
     )

@@ -105,7 +105,9 @@ def _count(data: Any, byte: int) -> int:
 def _has_outline(data: Any, first: int, second: int, last: int, distance: int) -> bool:
     seconds, lasts, found = data[1:], data[distance:], False
     for at in range(len(lasts)):
-        found |= (data[at] == np.uint8(first)) & (seconds[at] == np.uint8(second)) & (lasts[at] == np.uint8(last))
+        found |= (
+            (data[at] == np.uint8(first)) & (seconds[at] == np.uint8(second)) & (lasts[at] == np.uint8(last))
+        )
     return found
 
 

@@ -1,15 +1,16 @@
 """A flood in words."""
 
-from seawall.detect.cases import Facts, Story
-from seawall.detect.floods.shapes import KIND
+from seawall.detect.families import rhythm
+from seawall.detect.families.floods.shapes import KIND
+from seawall.detect.findings import Facts, Story
 from seawall.detect.ports import REFLECTORS
-from seawall.detect.summary import ECHO
+from seawall.detect.summaries.conversations import ECHO
 from seawall.results import Severity
 from seawall.words import bit_rate, count, number, protocol, size, some, span
 
 
 def _what_was_sent(facts: Facts, kind: str, senders: str) -> str:
-    mine = KIND.eq(kind)
+    mine = KIND.replace("queries", "udp_flood") == kind
     packets, ports = number(facts.kinds[kind]["packets"]), facts.leading("port", mine)
     to = f"{facts.target} on port {some(ports)}" if ports else f"many ports of {facts.target}"
     if kind == "syn_flood":
@@ -32,7 +33,9 @@ def _what_was_sent(facts: Facts, kind: str, senders: str) -> str:
         asked = f"about {count(requests, 'request')} over " if requests else ""
         return f"{senders} made {asked}{count(flows, 'new connection')} to {to}, all much alike"
     if kind == "udp_flood":
-        return f"{senders} sent {packets} UDP packets to {to}, and none was answered"
+        return f"{senders} sent {packets} UDP packets to {to}" + (
+            "" if facts.kinds[kind]["reply_packets"] else ", and none was answered"
+        )
     return f"{senders} sent {packets} TCP packets that belong to no connection to {to}"
 
 
@@ -54,6 +57,9 @@ def tell(facts: Facts) -> Story:
     # A server that drowns in requests leaves handshakes unfinished too.
     if kinds.get("http_flood", 0) >= 0.25 * kinds[kind]:
         kind = "http_flood"
+    served = kind == "http_flood" and totals["packets"] - kinds[kind] <= 0.1 * totals["packets"]
+    if served and (story := rhythm.yo_yo(facts, "flows", "connections", facts.target)):
+        return story
     parts = [kind, *(other for other in kinds if other != kind and kinds[other] >= 0.1 * totals["packets"])]
     also = "it also" if facts.sources == 1 else "some of them"
     evidence = [_what_was_sent(facts, part, facts.senders if part == kind else also) for part in parts]
@@ -63,6 +69,14 @@ def tell(facts: Facts) -> Story:
         f"{count(totals['packets'], 'packet')}{volume} in {span(facts.seconds)},"
         f" peaking at {number(facts.peak.packets_per_s or 0)} packets/s{bandwidth}"
     )
+    if facts.hosts > 1:
+        evidence.append(f"it is spread over {count(facts.hosts, 'host')}, so that none of them gets much")
+    if isinstance(
+        usual := facts.sample.filter(KIND.replace("queries", "udp_flood") == kind)["usual"].median(), float
+    ):
+        evidence.append(
+            f"usually there are {number(usual / 60)} such {'connections' if kind == 'http_flood' else 'packets'} a second"
+        )
     forged = (
         kind not in ("amplification", "http_flood")
         and facts.sources >= 100

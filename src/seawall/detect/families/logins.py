@@ -1,10 +1,12 @@
 """Password guessing: many short connections to a login service, all answered alike."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from seawall.detect.cases import Facts, Story
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory
 from seawall.detect.rules import Family, Limit, Rule
-from seawall.detect.summary import MINUTES, ROLLED
 from seawall.records import MINUTE, SSH
 from seawall.words import count, size, some, span
 
@@ -30,7 +32,7 @@ _MOST_SENT = 12_000
 _FLOWS = pl.col("flows")
 
 
-def _select(rows: pl.DataFrame) -> pl.DataFrame:
+def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     turned = pl.col("turned")
     served_on = pl.when(pl.col("service") == SSH).then(22).when(turned).then("src_port").otherwise("port")
     rows = rows.with_columns(login=served_on).filter("tcp", pl.col("login").is_in(list(SERVICES)))
@@ -53,7 +55,7 @@ def _per_connection(position: int) -> pl.Expr:
 
 _TOTAL, _REPLIES, _SQUARES = pl.col("total"), pl.col("replies"), pl.col("squares")
 _OWN_SSH = pl.col("src_own") & pl.col("login").is_in([22, 2222])
-_RULE = Rule(
+_FROM_ONE = Rule(
     kind="brute_force",
     keys=["src", "dst", "port"],
     total=Limit(_FLOWS, 20, "short login connections from one source"),
@@ -72,6 +74,16 @@ _RULE = Rule(
     # No reply stands far above the rest. Some may fall short, as a busy server hangs up on some attempts.
     & (pl.col("most_replies") * _REPLIES >= _SQUARES * _TOTAL)
     & (_SQUARES * _TOTAL <= 2.5 * _REPLIES**2),
+)
+
+# Strangers knock on every open port, each a few times. A group that shares the work is far busier.
+_FROM_SEVERAL = replace(
+    _FROM_ONE,
+    keys=["dst", "port"],
+    where=~pl.col("src_own"),
+    total=Limit(_FLOWS, 40, "short login connections"),
+    distinct=Limit(pl.col("src"), 2, "sources"),
+    also=_FROM_ONE.also & (_TOTAL >= 6 * pl.col("distinct")),
 )
 
 
@@ -96,9 +108,8 @@ def _tell(facts: Facts) -> Story:
 
 LOGINS = Family(
     name="login",
-    lanes=(MINUTES, ROLLED),
     select=_select,
-    rules=[_RULE],
+    rules=[_FROM_ONE, _FROM_SEVERAL],
     horizon=15 * MINUTE,
     subject="dst",
     quiet=60 * MINUTE,

@@ -1,12 +1,15 @@
 """Floods: handshakes that never finish, replies that nobody asked for, streams that nobody answers."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from seawall.detect.floods import shapes, story
-from seawall.detect.floods.shapes import KIND, NO_CONNECTION_HAS, VISIBLE
+from seawall.detect.families import rhythm
+from seawall.detect.families.floods import shapes, story
+from seawall.detect.families.floods.shapes import KIND, NO_CONNECTION_HAS, VISIBLE
 from seawall.detect.ports import REFLECTORS
 from seawall.detect.rules import MINUTE_OF_WINDOW, PACKETS, WEIGHT, Family, Limit, Rule, among, key_of
-from seawall.detect.summary import LARGEST_REPLY, MINUTES, SECONDS
+from seawall.detect.summaries.conversations import LARGEST_REPLY, MINUTES, SECONDS
 from seawall.records import HTTP, MINUTE, SECOND
 
 _FLOWS, _REQUESTS = pl.col("flows") * WEIGHT, pl.col("data_packets") * WEIGHT
@@ -14,16 +17,52 @@ _FLOWS, _REQUESTS = pl.col("flows") * WEIGHT, pl.col("data_packets") * WEIGHT
 
 def _rule(kind: str, limit: Limit, rate: float, where: pl.Expr | None = None, **more: object) -> Rule:
     only = kind == KIND if where is None else (kind == KIND) & where
-    return Rule(**{"kind": kind, "keys": ["dst"], "where": only, "total": limit, "rate": rate, **more})  # type: ignore[arg-type]
+    return Rule(**{"kind": kind, "keys": ["victim"], "where": only, "total": limit, "rate": rate, **more})  # type: ignore[arg-type]
 
 
+def _times_usual(factor: float) -> pl.Expr:
+    return 60 * pl.col("rate") >= factor * pl.col("usual")
+
+
+def _unusual(
+    kind: str,
+    limit: Limit,
+    rate: float,
+    sources: int = 0,
+    where: pl.Expr | None = None,
+    also: pl.Expr | None = None,
+) -> Rule:
+    test = _times_usual(20) if also is None else _times_usual(20) & also
+    return _rule(
+        kind,
+        limit,
+        rate,
+        where,
+        distinct=Limit(pl.col("src"), sources, "sources"),
+        latest={"usual": pl.col("usual")},
+        also=test,
+    )
+
+
+def _replies_alike(spread: float) -> pl.Expr:
+    """On `_REPLY_SUMS`: the mean square of the replies' sizes is within `spread` times their squared mean."""
+    replies, total = pl.col("replies"), pl.col("total")
+    return replies.is_between(1, LARGEST_REPLY / 2 * total) & (
+        pl.col("squares") * LARGEST_REPLY * total <= spread * replies**2
+    )
+
+
+_REPLY_SUMS = {
+    "replies": pl.col("reply_bytes") * WEIGHT,
+    "squares": (pl.col("reply_squares") * WEIGHT / LARGEST_REPLY).round(),
+}
 _SYNS = Limit(PACKETS, 500, "unfinished handshakes")
 _UNIFORM = pl.col("bytes") == pl.col("packets") * pl.col("max_size")
 # A download, whose requests may be out of sight or in another window.
 _DOWNLOAD = pl.col("turned") & (pl.col("src_port") == 443)
 _CROSSING = ~(pl.col("src_own") & pl.col("dst_own"))
 _RULES = [
-    _rule("syn_flood", _SYNS, 50, pl.col("focused"), keys=["dst", "port"]),
+    _rule("syn_flood", _SYNS, 50, pl.col("focused"), keys=["victim", "port"]),
     _rule("syn_flood", _SYNS, 50, ~pl.col("focused")),
     _rule(
         "amplification",
@@ -67,6 +106,7 @@ _RULES = [
         where=pl.col("asking"),
         total=Limit(_REQUESTS, 600, "near-identical requests"),
         rate=60,
+        quiet=rhythm.QUIET,
         sums={"plain": _REQUESTS * (pl.col("service") == HTTP), "slices": pl.col("records") * WEIGHT},
         # One or two encrypted connections full of small packets are a call, a game or a tunnel.
         also=(pl.col("plain") >= pl.col("total") / 2) | (pl.col("slices") >= 40),
@@ -77,13 +117,47 @@ _RULES = [
         where=pl.col("connecting"),
         total=Limit(_FLOWS, 1000, "connections that were answered alike"),
         rate=100,
-        sums={
-            "replies": pl.col("reply_bytes") * WEIGHT,
-            "squares": (pl.col("reply_squares") * WEIGHT / LARGEST_REPLY).round(),
-        },
-        also=pl.col("replies").is_between(1, LARGEST_REPLY / 2 * pl.col("total"))
-        & (pl.col("squares") * LARGEST_REPLY * pl.col("total") <= 1.1 * pl.col("replies") ** 2),
+        quiet=rhythm.QUIET,
+        sums=_REPLY_SUMS,
+        also=_replies_alike(1.1),
     ),
+    # With a baseline, far smaller floods stand out.
+    Rule(
+        kind="http_flood",
+        keys=["dst", "port"],
+        where=pl.col("returning"),
+        total=Limit(_FLOWS, 300, "connections from clients that keep reconnecting"),
+        rate=5,
+        quiet=rhythm.QUIET,
+        sums=_REPLY_SUMS,
+        latest={"usual": pl.col("usual"), "share": pl.col("bots_share")},
+        also=_replies_alike(1.5) & (pl.col("share") >= 0.5) & _times_usual(3),
+    ),
+    # Real clients that are turned away try again, so these must nearly all be new.
+    _unusual(
+        "syn_flood",
+        Limit(PACKETS, 150, "unfinished handshakes"),
+        15,
+        sources=100,
+        also=pl.col("total") <= 2 * pl.col("distinct"),
+    ),
+    _unusual(
+        "udp_flood",
+        Limit(PACKETS, 1000, "unanswered UDP packets"),
+        100,
+        sources=5,
+        where=~_DOWNLOAD & VISIBLE & _CROSSING,
+    ),
+    _unusual(
+        "udp_flood",
+        Limit(PACKETS, 2000, "unanswered UDP packets"),
+        250,
+        where=~_DOWNLOAD & VISIBLE & _CROSSING,
+    ),
+    _unusual(
+        "icmp_flood", Limit(PACKETS, 250, "ICMP packets"), 30, where=~pl.col("src_own") | ~pl.col("dst_own")
+    ),
+    replace(_unusual("queries", Limit(PACKETS, 2000, "lone UDP queries"), 200), kind="udp_flood"),
 ]
 
 
@@ -104,7 +178,7 @@ FLOODS = Family(
     select=shapes.suspects,
     rules=_RULES,
     horizon=10 * SECOND,
-    subject="dst",
+    subject="victim",
     quiet=15 * MINUTE,
     tell=story.tell,
     explains=_explains,

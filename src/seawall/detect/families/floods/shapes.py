@@ -3,20 +3,59 @@
 import polars as pl
 
 from seawall import addresses
+from seawall.detect.memory import Memory, beside
 from seawall.detect.ports import COLLECTORS, REFLECTORS
 from seawall.detect.rules import PACKETS, TO_WEB_SERVER, WEIGHT, in_window, key_of, share_of
-from seawall.detect.summary import ECHO, MINUTES
+from seawall.detect.summaries.conversations import ECHO, MINUTES
 from seawall.records import ACK, FIN, PSH, RST, SECOND, SYN, UDP
 
 KIND, VISIBLE = pl.col("kind"), pl.col("replies_visible")
 _FLAGS, _DATA, _PAYLOAD = pl.col("flags"), pl.col("data_packets"), pl.col("payload")
+_SUBNET, _SECONDS = addresses.subnet(pl.col("dst")), pl.col("width") / SECOND
 NO_CONNECTION_HAS = (
     pl.col("payload_seen") & (_FLAGS > 0) & ((_FLAGS & ACK == 0) | (pl.col("reply_flags") & RST > 0))
 )
 
 
-def suspects(rows: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat([_unwanted(rows), _eager(rows)], how="diagonal")
+def suspects(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    """`victim` is the host, or the range under a carpet. `usual` is its baseline for this kind, a minute."""
+    unwanted = _with_victims(_unwanted(rows))
+    victim = ["victim", "kind"]
+    minutes = memory.minutes(
+        "unwanted",
+        unwanted,
+        victim,
+        PACKETS,
+        PACKETS * (in_window(PACKETS.sum(), *victim) >= 10 * _SECONDS),
+        least=60,
+    )
+    served = pl.concat([_eager(rows, memory), _queries(rows, memory)], how="diagonal").with_columns(
+        victim="dst"
+    )
+    return pl.concat([beside(unwanted, victim, minutes, usual="usual"), served], how="diagonal")
+
+
+def _with_victims(found: pl.DataFrame) -> pl.DataFrame:
+    """Carpet bombing shares a flood out over a subnet, so that no one host shows it."""
+    area = (_SUBNET, "kind")
+    packets = in_window(PACKETS.sum(), *area)
+    # How many hosts share it evenly. A few floods of their own, beside stray probes, are no carpet.
+    hosts = packets**2 / in_window((PACKETS * pl.col("at_host")).sum(), *area)
+    spread = (
+        (hosts >= 8)
+        & (packets >= hosts * _SECONDS)
+        & ((in_window(pl.col("src").n_unique(), *area) >= 8) | (packets >= 10 * hosts))
+    )
+    marked = found.with_columns(at_host=in_window(PACKETS.sum(), "dst", "kind")).with_columns(carpet=spread)
+    marked = marked.with_columns(
+        victim=pl.when("carpet").then(addresses.region(pl.col("dst"))).otherwise("dst")
+    )
+    focused = in_window(PACKETS.sum(), "victim", "kind", "port") >= 10
+    return (
+        marked.filter(pl.col("carpet") | (pl.col("at_host") >= 5))
+        .with_columns(focused=focused)
+        .drop("at_host")
+    )
 
 
 def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
@@ -24,7 +63,7 @@ def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
     found = found.filter(~addresses.within(pl.col("dst"), addresses.GROUPS))
     found = pl.concat([found, _seen_by_their_answers(found)])
     # No rule fires on fewer, and this spares the work below for nearly every host.
-    found = found.filter(in_window(PACKETS.sum(), "dst") >= 10)
+    found = found.filter(in_window(PACKETS.sum(), _SUBNET) >= 10)
     found = _unprovoked(_without_scans(found), rows).with_columns(kind=_kind()).drop_nulls("kind")
     found = _sure_despite_sampling(found, rows)
     # A connection that began before the records did has more to say than a flood's lone packets.
@@ -37,7 +76,6 @@ def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
     part = pl.when(KIND == "syn_flood").then(pl.col("half_open") / pl.col("packets")).otherwise(1)
     return found.with_columns(
         (pl.col("packets", "bytes") * part).round().cast(pl.Int64),
-        focused=in_window(PACKETS.sum(), "dst", "kind", "port") >= 10,
     )
 
 
@@ -109,7 +147,7 @@ def _sure_despite_sampling(found: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFr
 
 def _kind() -> pl.Expr:
     udp, source_port = pl.col("protocol") == UDP, pl.col("src_port")
-    group = ("dst", "protocol", "src_port")
+    group = (_SUBNET, "protocol", "src_port")
     mean_size = in_window(pl.sum("bytes") / pl.sum("packets"), *group)
     senders = in_window(pl.col("src").n_unique(), *group)
     shared = (source_port > 0) & (senders >= 5)
@@ -128,7 +166,7 @@ def _kind() -> pl.Expr:
     )  # fmt: skip
 
 
-def _eager(rows: pl.DataFrame) -> pl.DataFrame:
+def _eager(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """Clients that keep asking faster than a person can."""
     header = (pl.col("bytes") - _PAYLOAD) / pl.col("packets")
     # Uploads fill their packets, downloads are mostly acknowledged, and people's requests vary in length.
@@ -136,6 +174,40 @@ def _eager(rows: pl.DataFrame) -> pl.DataFrame:
     asking &= (0.6 * (pl.col("max_size") - header)).clip(16) * _DATA <= _PAYLOAD
     # Inside a network, a proxy opens a connection for each request that it passes on.
     proxy = pl.col("src_own") & pl.col("dst_own") & (pl.col("lane") == MINUTES)
-    connecting = (pl.col("flows") >= 2 * pl.col("width") / SECOND) & ~proxy
-    marked = rows.filter(TO_WEB_SERVER, _PAYLOAD > 0).with_columns(asking=asking, connecting=connecting)
-    return marked.filter(pl.col("asking") | pl.col("connecting")).with_columns(kind=pl.lit("http_flood"))
+    flows, service = pl.col("flows"), ["dst", "port"]
+    connecting = (flows >= 2 * _SECONDS) & ~proxy
+    # A browser opens six connections. Large replies at this pace are a drain, which another family weighs.
+    returning = (flows >= 10) & ~pl.col("src_own") & (pl.col("reply_bytes") <= 100_000 * flows)
+    web = rows.select(
+        "window", *service, "weight", "flows", served=TO_WEB_SERVER & (_PAYLOAD > 0), returning=returning
+    ).filter("served")
+    minutes = memory.minutes(
+        "web", web, service, flows * WEIGHT, flows * WEIGHT * pl.col("returning"), least=5
+    )
+    marked = rows.with_columns(asking=asking, connecting=connecting, returning=returning)
+    eager = marked.filter(TO_WEB_SERVER, _PAYLOAD > 0, pl.any_horizontal("asking", "connecting", "returning"))
+    return beside(
+        eager, service, minutes, usual="usual", bots_share=pl.col("suspect") / pl.col("amount")
+    ).with_columns(kind=pl.lit("http_flood"))
+
+
+def _queries(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    """Lone datagrams from outside that a service answers. Only its history can make a flood of those."""
+    lone = rows.filter(
+        pl.col("protocol") == UDP,
+        "answered",
+        ~pl.col("src_own"),
+        "dst_own",
+        pl.col("packets") <= 3 * pl.col("flows"),
+    )
+    service = ["dst", "port"]
+    minutes = memory.minutes(
+        "queries",
+        lone,
+        service,
+        PACKETS,
+        PACKETS * (in_window(PACKETS.sum(), *service) >= 200 * _SECONDS),
+        least=60,
+    )
+    busy = lone.filter(in_window(PACKETS.sum(), *service) >= 200 * _SECONDS)
+    return beside(busy, service, minutes, usual="usual").with_columns(kind=pl.lit("queries"))

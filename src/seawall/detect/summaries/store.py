@@ -2,14 +2,14 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.detect import summary
+from seawall.detect.summaries import conversations
 from seawall.errors import SeawallError
 from seawall.records import MINUTE
 
@@ -23,19 +23,51 @@ def partition(rows: NDArray[np.void]) -> NDArray[np.int64]:
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
     """Rows sorted by cell, which is a minute and a partition."""
 
     cells: NDArray[np.int64]
     starts: NDArray[np.int64]
     """Where each cell's rows start in the spill file, and at the end where the last one's stop."""
 
+    def span(self, first: int, last: int) -> tuple[int, int]:
+        start, stop = self.starts[np.searchsorted(self.cells, [first, last + 1])].tolist()
+        return start, stop
+
+
+def lots(runs: list[Run], rows: int) -> Iterator[tuple[int, int, bool]]:
+    """The first and last cell of each lot of about `rows` rows, and whether it completes its last minute."""
+    cells, positions = np.unique(np.concatenate([run.cells for run in runs]), return_inverse=True)
+    sizes = np.bincount(positions, np.concatenate([np.diff(run.starts) for run in runs]))
+    totals, minutes = np.cumsum(sizes), cells // PARTITIONS
+    first = 0
+    while first < len(cells):
+        stop = max(int(np.searchsorted(totals, totals[first] - sizes[first] + rows, side="right")), first + 1)
+        if stop < len(cells) and minutes[stop] != minutes[first]:
+            stop = int(np.searchsorted(minutes, minutes[stop]))
+        yield (
+            int(cells[first]),
+            int(cells[stop - 1]),
+            bool(stop == len(cells) or minutes[stop] != minutes[stop - 1]),
+        )
+        first = stop
+
+
+@contextmanager
+def spilling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SeawallError(
+            f"cannot keep working files in {tempfile.gettempdir()}: {error.strerror or error}; set TMPDIR to another folder"
+        ) from error
+
 
 class Store(AbstractContextManager["Store"]):
     def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
-        self._buffer = np.empty(rows_in_memory, summary.ROW)
+        self._buffer = np.empty(rows_in_memory, conversations.ROW)
         self._held = 0
-        self._runs: list[_Run] = []
+        self._runs: list[Run] = []
         self._file: IO[bytes] | None = None
 
     def __exit__(self, *_: object) -> None:
@@ -49,28 +81,18 @@ class Store(AbstractContextManager["Store"]):
             room[:count].view(np.uint8)[:] = rows[:count].view(np.uint8)
             rows, self._held = rows[count:], self._held + count
             if self._held == len(self._buffer):
-                self._held = len(summary.merge(self._buffer))
+                self._held = len(conversations.merge(self._buffer))
                 if self._held > len(self._buffer) // 2:
                     self._spill()
 
     def merged(self) -> Iterator[tuple[NDArray[np.void], bool]]:
         """Fully merged rows in time order, each lot with whether it completes its last minute."""
         if not self._runs:
-            yield summary.merge(self._buffer[: self._held]), True
+            yield conversations.merge(self._buffer[: self._held]), True
             return
         self._spill()
-        cells, positions = np.unique(np.concatenate([run.cells for run in self._runs]), return_inverse=True)
-        sizes = np.bincount(positions, np.concatenate([np.diff(run.starts) for run in self._runs]))
-        totals, minutes = np.cumsum(sizes), cells // PARTITIONS
-        first = 0
-        while first < len(cells):
-            fits = np.searchsorted(totals, totals[first] - sizes[first] + len(self._buffer), side="right")
-            stop = max(int(fits), first + 1)
-            if stop < len(cells) and minutes[stop] != minutes[first]:
-                stop = int(np.searchsorted(minutes, minutes[stop]))
-            whole = stop == len(cells) or minutes[stop] != minutes[stop - 1]
-            yield self._load(int(cells[first]), int(cells[stop - 1])), bool(whole)
-            first = stop
+        for first, last, whole in lots(self._runs, len(self._buffer)):
+            yield self._load(first, last), whole
 
     def _spill(self) -> None:
         rows = self._buffer[: self._held]
@@ -81,25 +103,21 @@ class Store(AbstractContextManager["Store"]):
             np.searchsorted(distinct, cells).astype(np.min_scalar_type(len(distinct))), kind="stable"
         )
         start = self._runs[-1].starts[-1] if self._runs else 0
-        try:
+        with spilling():
             self._file = self._file or tempfile.TemporaryFile(prefix="seawall-")  # noqa: SIM115
             for part in np.array_split(order, 16):
                 self._file.write(rows.take(part).view(np.uint8).data)
             self._file.flush()
-        except OSError as error:
-            raise SeawallError(
-                f"cannot keep working files in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR to another folder"
-            ) from error
-        self._runs.append(_Run(distinct, start + np.append(0, np.cumsum(counts))))
+        self._runs.append(Run(distinct, start + np.append(0, np.cumsum(counts))))
         self._held = 0
 
     def _load(self, first: int, last: int) -> NDArray[np.void]:
         assert self._file
-        spans = [run.starts[np.searchsorted(run.cells, [first, last + 1])].tolist() for run in self._runs]
-        rows, held = np.empty(sum(stop - start for start, stop in spans), summary.ROW), 0
+        spans = [run.span(first, last) for run in self._runs]
+        rows, held = np.empty(sum(stop - start for start, stop in spans), conversations.ROW), 0
         for start, stop in spans:
             if stop > start:
                 self._file.seek(start * rows.itemsize)
                 self._file.readinto(rows[held : held + stop - start].view(np.uint8).data)  # type: ignore[attr-defined]
                 held += stop - start
-        return summary.merge(rows)
+        return conversations.merge(rows)

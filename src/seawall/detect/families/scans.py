@@ -3,9 +3,10 @@
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.cases import Facts, Story
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory
 from seawall.detect.rules import WEIGHT, Family, Keys, Limit, Rule, among, key_of, share_of
-from seawall.detect.summary import ECHO, MINUTES, ROLLED
+from seawall.detect.summaries.conversations import ECHO
 from seawall.records import MINUTE, SYN, TCP, UDP, UNKNOWN
 from seawall.words import count, protocol, some, span
 
@@ -16,7 +17,7 @@ _SERVICE: Keys = ["src", "protocol", "port"]
 _SUBNET: Keys = [*_SERVICE, addresses.subnet(pl.col("dst"))]
 
 
-def _select(rows: pl.DataFrame) -> pl.DataFrame:
+def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     # Replies from a service's port were turned, so they cannot pass for a fan of probes.
     rows = rows.filter(~pl.col("turned"), ~pl.col("icmp") | (_PORT == ECHO) | (_PORT == UNKNOWN))
     udp, unanswered = pl.col("protocol") == UDP, ~pl.col("answered")
@@ -96,20 +97,50 @@ def _tell(facts: Facts) -> Story:
         f"{facts.senders} {did}, with {count(facts.totals['packets'], 'packet')} in {span(facts.seconds)}"
     ]
     if answered:
-        return Story(kind, "medium", evidence, [outcome])
+        brisk = facts.totals["packets"] >= 20 * facts.seconds / 60
+        return Story(kind, "medium" if brisk else "low", evidence, [outcome])
     return Story(
         kind, "low", evidence, ["no probe was accepted"] if facts.sample["replies_visible"].any() else []
     )
 
 
+def _tell_strays(facts: Facts) -> Story:
+    ports = facts.leading("port", ~pl.col("icmp"), least=0.02)
+    evidence = [
+        f"{facts.senders} sent {count(facts.totals['packets'], 'stray probe')}"
+        + (f", most to port {some(ports, 5)}" if ports else ""),
+        "every public address gets these, and none of the senders tried much",
+    ]
+    return Story("background", None, evidence)
+
+
+_STRAYS = Family(
+    name="background",
+    select=_select,
+    rules=[
+        Rule(
+            kind="background",
+            keys=[],
+            where=_PROBE
+            & ~pl.col("src_own")
+            & pl.col("dst_own")
+            & ((pl.col("half_open") > 0) | pl.col("blocked"))
+            & pl.col("replies_visible"),
+        )
+    ],
+    horizon=0,
+    subject="dst",
+    quiet=0,
+    tell=_tell_strays,
+)
 SCANS = Family(
     name="scan",
-    lanes=(MINUTES, ROLLED),
     select=_select,
     rules=_RULES,
-    horizon=15 * MINUTE,
+    horizon=30 * MINUTE,
     subject="src",
     quiet=60 * MINUTE,
     tell=_tell,
     explains=_explains,
+    leftovers=_STRAYS,
 )

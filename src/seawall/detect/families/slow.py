@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from seawall.detect.cases import Facts, Story
-from seawall.detect.rules import TO_WEB_SERVER, WEIGHT, Family, Limit, Rule, among, key_of
-from seawall.detect.summary import MINUTES, ROLLED
+from seawall.detect.families import sites
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory, beside
+from seawall.detect.rules import TO_WEB_SERVER, WEIGHT, Family, Limit, Rule, among, in_window, key_of
 from seawall.records import MINUTE
 from seawall.words import count, number, some, span
 
@@ -12,7 +13,7 @@ _DATA, _FLOWS, _PAYLOAD = pl.col("data_packets"), pl.col("flows"), pl.col("paylo
 _HELD = pl.col("held") / 1000
 
 
-def _select(rows: pl.DataFrame) -> pl.DataFrame:
+def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """Connections kept open by a trickle of small packets that the server has nothing to say to."""
     trickle = (_HELD >= 5 * _FLOWS) & (_PAYLOAD <= 50 * _HELD) & (3 * pl.col("packets") <= _PAYLOAD)
     small = pl.col("bytes") <= (150 + pl.col("longer")) * pl.col("packets")
@@ -38,9 +39,8 @@ def _tell(facts: Facts) -> Story:
     return Story("slow_http", "high", evidence)
 
 
-SLOW_REQUESTS = Family(
+SLOW_CONNECTIONS = Family(
     name="slow",
-    lanes=(MINUTES, ROLLED),
     select=_select,
     rules=[
         Rule(
@@ -56,4 +56,55 @@ SLOW_REQUESTS = Family(
     quiet=15 * MINUTE,
     tell=_tell,
     explains=lambda claimed, rows: rows.filter(~among(key_of(("window", "src", "dst", "port")), claimed)),
+)
+
+_SLOW = pl.col("slow")
+
+
+def _select_requests(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    slow = rows.filter(_SLOW > 0)
+    return beside(
+        slow,
+        ["dst"],
+        memory.minutes("slow", slow, ["dst"], _SLOW, _SLOW * (in_window(_SLOW.sum(), "dst") >= 10)),
+        usual="usual",
+    )
+
+
+def _tell_requests(facts: Facts) -> Story:
+    totals = facts.totals
+    held = (
+        f", each for about {span(totals['busy'] / 1000 / totals['packets'])}"
+        if totals["busy"]
+        else " until they timed out"
+    )
+    evidence = [
+        f"{facts.senders} kept {count(totals['slow'], 'request')} waiting{held}, over {span(facts.seconds)}"
+    ]
+    return Story("slow_http", "high", evidence, sites.outcome(facts), target=sites.target(facts))
+
+
+SLOW_REQUESTS = Family(
+    name="slow",
+    select=_select_requests,
+    rules=[
+        Rule(
+            kind="slow_http",
+            keys=["dst"],
+            total=Limit(_SLOW, 60, "requests that were never finished"),
+            distinct=Limit(pl.col("src"), 0, "clients"),
+            sums={"failed": pl.min_horizontal("failed", _SLOW)},
+            latest={"usual": pl.col("usual").fill_null(0)},
+            # Long polls succeed, and a failing backend makes every client wait, each a time or two.
+            also=(2 * pl.col("failed") >= pl.col("total"))
+            & (pl.col("total") >= 25 * pl.col("usual"))
+            & (pl.col("total") >= 4 * pl.col("distinct")),
+        )
+    ],
+    horizon=5 * MINUTE,
+    subject="dst",
+    quiet=15 * MINUTE,
+    tell=_tell_requests,
+    summed=sites.SUMMED,
+    explains=sites.without_clients,
 )

@@ -1,40 +1,22 @@
 """A trained model as one more detector. Its verdicts arrive as the `flagged` count of each row."""
 
-from datetime import timedelta
 
 import polars as pl
 
-from seawall.detect.cases import Facts, Story
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory
 from seawall.detect.rules import Family, Limit, Rule
-from seawall.detect.summary import JUDGED
+from seawall.detect.summaries.conversations import JUDGED
 from seawall.records import MINUTE
-from seawall.results import Incident
 from seawall.words import count, protocol, some, span
 
 LEAST_FLAGGED = 3
-_SLACK = timedelta(minutes=5)
 _FLAGGED = pl.col("flagged")
 
 
-def _select(rows: pl.DataFrame) -> pl.DataFrame:
+def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     # Every model flags some ordinary flows. In a busy conversation they stay a minority.
     return rows.filter(_FLAGGED > 0, pl.max_horizontal("flows", "reply_flows") <= 2 * _FLAGGED)
-
-
-def without_repeats(incidents: list[Incident]) -> list[Incident]:
-    """A model can flag an attack's first flows before its shape shows. The two are then one incident."""
-    shapes: dict[str, list[Incident]] = {}
-    for incident in incidents:
-        if incident.kind != "model":
-            shapes.setdefault(incident.target, []).append(incident)
-
-    def repeats(it: Incident) -> bool:
-        return any(
-            shape.start - _SLACK <= it.start and it.end <= shape.end + _SLACK
-            for shape in shapes.get(it.target, ())
-        )
-
-    return [it for it in incidents if it.kind != "model" or not repeats(it)]
 
 
 def _tell(facts: Facts) -> Story:
@@ -64,4 +46,5 @@ VERDICTS = Family(
     subject="dst",
     quiet=24 * 60 * MINUTE,
     tell=_tell,
+    summed=("flagged",),
 )

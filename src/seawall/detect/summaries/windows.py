@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from seawall import addresses
 from seawall.compiled import loop
-from seawall.detect import summary
-from seawall.detect.store import Store
-from seawall.detect.summary import (
+from seawall.detect.summaries import conversations
+from seawall.detect.summaries.conversations import (
     ANSWERED,
     BLOCKED,
     FLAGS_SEEN,
@@ -25,7 +24,8 @@ from seawall.detect.summary import (
     SECONDS,
     TURNED,
 )
-from seawall.detect.thinning import thin
+from seawall.detect.summaries.store import Store
+from seawall.detect.summaries.thinning import thin
 from seawall.records import ACK, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UNKNOWN
 
 _MARKS = {
@@ -57,22 +57,22 @@ def whole_minutes(store: Store) -> Iterator[pl.DataFrame]:
     """All that the store holds, in time order, one or more whole minutes at a time."""
     parts: list[pl.DataFrame] = []
     for merged, whole in store.merged():
-        rows = summary.count_once(merged)
+        rows = conversations.count_once(merged)
         seconds = rows.take(np.flatnonzero(rows["lane"] == SECONDS))
-        parts += [_table(lot) for lot in (rows, summary.rolled_up(seconds)) if len(lot)]
+        parts += [_table(lot) for lot in (rows, conversations.rolled_up(seconds)) if len(lot)]
         if whole and parts:
             yield pl.concat(parts, rechunk=True)
             parts = []
 
 
 def _table(rows: NDArray[np.void]) -> pl.DataFrame:
-    summary.face_senders(rows)
+    conversations.face_senders(rows)
     rows, weights = thin(rows)
     _swap_sides(rows)
     columns: dict[str, Any] = {name: np.ascontiguousarray(rows[name]) for name in (*_PLAIN, *_SMALL)}
     for side, prefix in enumerate(("", "reply_")):
         sent = rows["sent"][:, side]
-        columns |= {prefix + name: sent[name].astype(np.int64) for name in summary.SENT.names or ()}
+        columns |= {prefix + name: sent[name].astype(np.int64) for name in conversations.SENT.names or ()}
     for end in ("src", "dst"):
         columns[end] = addresses.join(
             *(np.ascontiguousarray(rows[f"{end}_{half}"]) for half in ("high", "low"))
@@ -150,4 +150,4 @@ def _shapes(rows: pl.DataFrame) -> pl.DataFrame:
         | ((replies > 0) & ~looks_half_open & ~pl.col("handshake_seen") & ~resets_only),
         payload=payload(""),
         reply_payload=payload("reply_"),
-    ).drop("marks", "low_port", "high_port")
+    ).drop("marks", "high_port")

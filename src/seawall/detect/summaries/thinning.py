@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seawall.compiled import loop
-from seawall.detect.store import PARTITIONS
-from seawall.detect.summary import ANSWERED, SECONDS, TURNED
+from seawall.detect.summaries.conversations import ANSWERED, SECONDS, TURNED
+from seawall.detect.summaries.store import PARTITIONS
 from seawall.hashing import mix
 
 WEIGHT_STEP = 1024

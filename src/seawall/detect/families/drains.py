@@ -1,0 +1,130 @@
+"""Economic denial of sustainability: valid requests, each at an innocent pace, that multiply the bill."""
+
+import polars as pl
+
+from seawall.detect.families import habits, sites
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory
+from seawall.detect.ports import WEB
+from seawall.detect.rules import PORT_SUMS, RECONNECTS, WEIGHT, Family, Limit, Rule
+from seawall.records import MINUTE
+from seawall.words import count, number, size, some, span
+
+_BYTES, _REQUESTS = pl.col("reply_bytes"), pl.col("packets")
+_MINUTES, _HABIT_HORIZON, _FACTOR = 20, 24 * MINUTE, 2
+_CLIENT = ("dst", "src")
+# To be seen in four of these takes ten minutes or more, which few visits last.
+_STRETCH = pl.col("window") // (4 * MINUTE)
+_DRAINED = Limit(_BYTES * WEIGHT, 100e6, "sent to clients that keep coming back", size)
+
+_FLOW_HABITS = [
+    Rule(
+        kind="reconnects",
+        keys=_CLIENT,
+        distinct=Limit(_STRETCH, 4, "stretches"),
+        sums=PORT_SUMS,
+        also=RECONNECTS,
+    ),
+    Rule(kind="stays", keys=_CLIENT, distinct=Limit(_STRETCH, 5, "stretches")),
+]
+
+
+def _select_flows(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    served = rows.filter(~pl.col("src_own"), "dst_own", "answered", pl.col("port").is_in(WEB))
+    heavy = served.filter(_BYTES >= 100_000)
+    return habits.newcomers("drain", served, heavy, memory, _FLOW_HABITS, _HABIT_HORIZON, ["reply_bytes"])
+
+
+_FLOW_RULES = [
+    habits.outweighs(
+        "cost_abuse",
+        _DRAINED,
+        "reply_bytes",
+        _FACTOR,
+        _MINUTES,
+        {"where": habits.CONTEXT | (pl.col("habit") == 0)},
+    ),
+    # One long connection is a download or a backup. It takes many of them to be a drain.
+    habits.outweighs(
+        "cost_abuse",
+        _DRAINED,
+        "reply_bytes",
+        _FACTOR,
+        _MINUTES,
+        {"distinct": Limit(pl.col("src"), 10, "such clients")},
+    ),
+]
+
+
+def _against_usual(facts: Facts, amount: str) -> str:
+    usual = facts.sample["usual"].median()
+    each_minute = facts.totals[amount] / max(facts.seconds / 60, 1)
+    if not isinstance(usual, float) or not usual:
+        return f"{size(each_minute)} a minute, where usually there is none"
+    return f"{size(each_minute)} a minute, {number(round(each_minute / usual, 1))} times the usual {size(usual)} for all clients"
+
+
+def _tell_flows(facts: Facts) -> Story:
+    evidence = [
+        f"{facts.senders} fetched {size(facts.totals['reply_bytes'])} from {facts.target} on port"
+        f" {some(facts.leading('port'))} in {span(facts.seconds)}, and kept coming back for more",
+        f"that is {_against_usual(facts, 'reply_bytes')}",
+    ]
+    return Story("cost_abuse", "low", evidence, ["the host served it all, so only the bill shows it"])
+
+
+_REQUEST_HABITS = [
+    Rule(kind="asks again", keys=(*_CLIENT, "port"), distinct=Limit(_STRETCH, 3, "stretches")),
+    # A crawler stays too, but says what it is and asks for each thing once.
+    Rule(
+        kind="keeps taking large files",
+        keys=_CLIENT,
+        where=(_BYTES >= 1_000_000 * _REQUESTS)
+        & ~pl.col("agent").str.contains("(?i)bot|spider|crawl").fill_null(False),
+        distinct=Limit(_STRETCH, 4, "stretches"),
+    ),
+]
+
+
+def _select_requests(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    costly = rows.filter((_BYTES >= 20_000) | (pl.col("busy") >= 200))
+    return habits.newcomers(
+        "drain", rows, costly, memory, _REQUEST_HABITS, _HABIT_HORIZON, ["reply_bytes", "busy"]
+    )
+
+
+_WORK = Limit(pl.col("busy") / 1000, 600, "seconds of the server's time for clients that keep coming back")
+_REQUEST_RULES = [
+    habits.outweighs("cost_abuse", _DRAINED, "reply_bytes", _FACTOR, _MINUTES),
+    habits.outweighs("work", _WORK, "busy", _FACTOR, _MINUTES),
+]
+
+
+def _tell_requests(facts: Facts) -> Story:
+    totals = facts.totals
+    # A large file also takes time to send, but that time is the network's.
+    by_work = "work" in facts.kinds and totals["reply_bytes"] < 300_000 * totals["packets"]
+    target = sites.target(facts, pl.col("busy") if by_work else _BYTES)
+    pace = 60 * totals["packets"] / max(facts.seconds, 60) / max(facts.sources, 1)
+    evidence = [
+        f"{facts.senders} kept asking for {target}: {count(totals['packets'], 'request')} in {span(facts.seconds)},"
+        f" about {number(pace)} a minute each",
+        f"each took the server {number(totals['busy'] / 1000 / totals['packets'])} s"
+        if by_work
+        else f"they were sent {_against_usual(facts, 'reply_bytes')}",
+    ]
+    return Story("cost_abuse", "low", evidence, sites.outcome(facts), target=target, scales=by_work)
+
+
+_SHARED = {
+    "name": "drain",
+    "horizon": _MINUTES * MINUTE,
+    "subject": "dst",
+    "quiet": 60 * MINUTE,
+    "weighs": "reply_bytes",
+    "explains": sites.without_clients,
+}
+FLOW_DRAINS = Family(select=_select_flows, rules=_FLOW_RULES, tell=_tell_flows, **_SHARED)  # type: ignore[arg-type]
+REQUEST_DRAINS = Family(
+    select=_select_requests, rules=_REQUEST_RULES, tell=_tell_requests, summed=sites.SUMMED, **_SHARED
+)  # type: ignore[arg-type]

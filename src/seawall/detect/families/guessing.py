@@ -1,0 +1,82 @@
+"""In access logs: password guessing, also when it is spread thin and every answer is 200."""
+
+import polars as pl
+
+from seawall.detect.families import sites
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory, beside
+from seawall.detect.rules import Family, Limit, Rule, in_window
+from seawall.records import MINUTE
+from seawall.words import count, number, span
+
+_LOGIN = r"(?i)log[-_]?[io]n|sign[-_]?in|xmlrpc|passw|authenticat|j_security_check"
+# Programs also use these, steadily and rightly, so only failures or a baseline can make them suspect.
+_TOKENS = r"(?i)/(o?auth|token|sessions?)\b"
+_POSTS, _TOTAL, _USUAL = pl.col("posts"), pl.col("total"), pl.col("usual")
+_PLACE = ("dst", "port")
+
+
+def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    path = pl.col("path")
+    posted = (
+        rows.filter(_POSTS > 0)
+        .with_columns(named=path.str.contains(_LOGIN))
+        .filter(pl.col("named") | path.str.contains(_TOKENS))
+    )
+    if posted.is_empty():
+        return posted
+    # Someone who logs in goes on to use the site.
+    theirs = rows.filter(pl.col("src").is_in(posted["src"].implode()))
+    browsing = theirs.select(
+        "window", "dst", "src", "port", browses=in_window(pl.col("port").n_unique(), "dst", "src") > 1
+    )
+    posted = posted.join(browsing, on=("window", "dst", "src", "port"))
+    blind = ~pl.col("browses") | (_POSTS >= 5)
+    minutes = memory.minutes(
+        "logins", posted, _PLACE, _POSTS, _POSTS * blind * (in_window((_POSTS * blind).sum(), *_PLACE) >= 3)
+    )
+    return beside(posted, _PLACE, minutes, usual="usual").with_columns(context=~blind)
+
+
+_RULE = Rule(
+    kind="brute_force",
+    keys=_PLACE,
+    total=Limit(_POSTS * ~pl.col("context"), 30, "login attempts by clients that do nothing else"),
+    sums={"all": _POSTS, "denied": pl.col("denied")},
+    latest={"usual": _USUAL, "named": pl.col("named")},
+    also=(_TOTAL >= 0.6 * pl.col("all"))
+    & pl.when(_USUAL.is_null())
+    .then((2 * pl.col("denied") >= _TOTAL) | (pl.col("named") > 0) & (_TOTAL >= 100))
+    .otherwise((_TOTAL >= 5 * 10 * _USUAL) & ((pl.col("named") > 0) | (2 * pl.col("denied") >= _TOTAL))),
+)
+
+
+def _tell(facts: Facts) -> Story:
+    totals, target = facts.totals, sites.target(facts)
+    evidence = [
+        f"{facts.senders} made {count(totals['posts'], 'login attempt')} at {target} in {span(facts.seconds)},"
+        f" up to {number(60 * (facts.peak.packets_per_s or 0))} a minute"
+    ]
+    outcome = sites.outcome(facts)
+    if totals["ok"] >= 0.9 * totals["posts"]:
+        outcome = [
+            "the page answers 200 to any password, so only its own log can show whether a guess worked"
+        ]
+    elif through := round(totals["packets"] - totals["failed"] - totals["errors"] - totals["ok"]):
+        outcome.append(f"{count(through, 'attempt')} got a redirect, which may mean success")
+    return Story(
+        "brute_force", "high" if totals["errors"] >= 500 else "medium", evidence, outcome, target=target
+    )
+
+
+GUESSING = Family(
+    name="guessing",
+    select=_select,
+    rules=[_RULE],
+    horizon=10 * MINUTE,
+    subject="dst",
+    quiet=120 * MINUTE,
+    tell=_tell,
+    summed=sites.SUMMED,
+    explains=sites.without_clients,
+)

@@ -1,0 +1,104 @@
+"""Far more traffic than usual, with no attack's shape: a priced notice, unless it comes in a yo-yo's rhythm."""
+
+import polars as pl
+
+from seawall import addresses
+from seawall.detect.families import rhythm, sites
+from seawall.detect.findings import Facts, Story
+from seawall.detect.memory import Memory, beside
+from seawall.detect.rules import WEIGHT, Family, Limit, Rule
+from seawall.records import MINUTE
+from seawall.words import count, number, size, span
+
+_FACTOR = 3
+_AMOUNT, _USUAL = pl.col("amount"), pl.col("usual")
+_PAID = Limit(pl.col("paid") * WEIGHT, 300e6, "paid for", size)
+
+
+def _above_usual(rows: pl.DataFrame, memory: Memory, least: dict[str, float], host: pl.Expr) -> pl.DataFrame:
+    """The rows of minutes in which some measure of a host is far above its baseline, and the `excess` share."""
+    parts, rows = [], rows.with_columns(subject=host)
+    for measure, floor in least.items():
+        minutes = memory.minutes(
+            f"surge {measure}", rows, ["subject"], pl.col(measure) * WEIGHT, least=floor / 100
+        )
+        high = minutes.filter(_AMOUNT >= floor, _AMOUNT >= _FACTOR * _USUAL.fill_null(0))
+        if measure != "paid":
+            high = high.drop_nulls("usual")
+        if len(high):
+            marked = beside(rows, ["subject"], high, amount="amount", usual="usual").drop_nulls("amount")
+            parts.append(
+                marked.with_columns(measure=pl.lit(measure), excess=1 - _USUAL.fill_null(0) / _AMOUNT)
+            )
+            rows = rows.join(
+                marked.select("subject", "window").unique(), on=("subject", "window"), how="anti"
+            )
+    return pl.concat(parts) if parts else pl.DataFrame()
+
+
+def _select_flows(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    rows = rows.with_columns(paid=pl.col("egress") + pl.col("nat") // 2).filter(pl.col("paid") > 0)
+    return _above_usual(
+        rows, memory, {"connections": 120, "paid": 30e6}, pl.when("src_own").then("src").otherwise("dst")
+    )
+
+
+def _select_requests(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    return _above_usual(
+        rows.with_columns(paid="egress"), memory, {"requests": 120, "paid": 30e6}, pl.col("dst")
+    )
+
+
+def _rules(counted: str, least: int) -> list[Rule]:
+    paid = pl.col("measure") == "paid"
+    return [
+        # Many clients at once, so one eager visitor is no surge.
+        Rule(
+            kind="many",
+            keys=["subject"],
+            where=~paid,
+            total=Limit(pl.col(counted) * WEIGHT, least, counted),
+            distinct=Limit(pl.col("src"), 10, "clients"),
+        ),
+        Rule(
+            kind="much",
+            keys=["subject"],
+            total=_PAID,
+            latest={"usual": _USUAL},
+            also=_USUAL.is_not_null() | (pl.col("total") >= 2e9),
+        ),
+    ]
+
+
+def _tell(facts: Facts) -> Story:
+    totals, logged = facts.totals, "path" in facts.sample
+    target = facts.target + "/*" if logged else addresses.text(facts.sample["subject"][0])
+    counted = "requests" if logged else "connections"
+    if "many" in facts.kinds and (
+        story := rhythm.yo_yo(facts, counted, counted, sites.target(facts) if logged else target)
+    ):
+        return story
+    measure = facts.leading("measure", least=0, by=pl.col("paid"))[0]
+    usual, peak = facts.sample.filter(measure=measure).select(_USUAL.median(), _AMOUNT.max()).row(0)
+    spell = size if measure == "paid" else lambda value: f"{number(value)} {measure}"
+    evidence = [
+        f"up to {spell(peak)} a minute, "
+        + ("with no history to compare" if usual is None else f"usually {spell(usual)}"),
+        f"{size(totals['paid'])} of paid traffic in {span(facts.seconds)}, with {count(facts.hosts, 'outside host') if 2 * totals['src_own'] > totals['packets'] else facts.senders}",
+        "it was served, and no client acts like a bot: a crowd, a transfer or a load test",
+    ]
+    return Story("surge", None, evidence, target=target)
+
+
+_SHARED = {
+    "name": "surge",
+    "horizon": 10 * MINUTE,
+    "subject": "subject",
+    "quiet": rhythm.QUIET,
+    "tell": _tell,
+    "weighs": "paid",
+}
+FLOW_SURGES = Family(select=_select_flows, rules=_rules("connections", 400), summed=("paid",), **_SHARED)  # type: ignore[arg-type]
+REQUEST_SURGES = Family(
+    select=_select_requests, rules=_rules("requests", 600), summed=("paid", *sites.SUMMED), **_SHARED
+)  # type: ignore[arg-type]

@@ -1,0 +1,108 @@
+"""What passes between a case and its family's story, and on to pricing."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall.detect.rules import PACKETS
+from seawall.results import Incident, Notice, Peak, Severity
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of an attack. Counts are exact, or estimates once a window was thinned."""
+
+    target: str
+    senders: str
+    """The one source's address, or how many there are."""
+    kinds: dict[str, dict[str, float]]
+    """The totals of what each kind of rule claimed, most packets first."""
+    totals: dict[str, float]
+    sources: int
+    hosts: int
+    ports: int
+    seconds: float
+    peak: Peak
+    minutes: pl.DataFrame
+    """The totals of each `minute`, in order, with the time at which it was first claimed."""
+    sample: pl.DataFrame
+    """Claimed rows, each with the `weight` that makes sums over them estimate the whole."""
+
+    def leading(
+        self, column: str | pl.Expr, rows: pl.Expr | None = None, least: float = 0.1, by: pl.Expr = PACKETS
+    ) -> list:  # type: ignore[type-arg]
+        """The known values of a column that hold at least a given share, most first."""
+        sample = self.sample if rows is None else self.sample.filter(rows)
+        shares = sample.group_by(value=column).agg(amount=by.sum())
+        known = (
+            pl.col("value") >= 0
+            if shares["value"].dtype.is_signed_integer()
+            else pl.col("value").is_not_null()
+        )
+        leading = shares.filter(pl.col("amount") >= least * pl.sum("amount"), known)
+        return leading.sort("amount", "value", descending=(True, False))["value"].to_list()
+
+
+@dataclass(frozen=True)
+class Story:
+    kind: str
+    severity: Severity | None
+    """None makes it a notice."""
+    evidence: list[str]
+    outcome: list[str] = field(default_factory=list)
+    forged: bool = False
+    requests: bool = False
+    """Whether the client's data packets stand for requests."""
+    target: str | None = None
+    shown_at: int | None = None
+    """The window in which it became an incident, if that is later than the case opened."""
+    scales: bool = False
+    """Whether its harm is to make an autoscaler add instances."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a provider could charge for. Bytes and counts are those above the baseline."""
+
+    seconds: float
+    egress: float = 0
+    nat: float = 0
+    outbound: float = 0
+    """Both ways, of connections that the user's hosts opened to the outside."""
+    served: float = 0
+    """Both ways, of connections that the outside opened to the user's web servers."""
+    connections: float = 0
+    requests: float = 0
+    cdn_egress: float = 0
+    cdn_requests: float = 0
+    balanced: float = 0
+    """Requests that a load balancer logged."""
+    scales: bool = False
+    load: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    work: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    """For each minute, the requests a second and the requests in progress."""
+
+
+BILLED = (
+    "egress",
+    "nat",
+    "outbound",
+    "served",
+    "connections",
+    "requests",
+    "cdn_egress",
+    "cdn_requests",
+    "balanced",
+)
+"""The fields of `Usage` that are columns of every row."""
+
+
+@dataclass
+class Finding:
+    report: Incident | Notice
+    usage: Usage
+    family: str
+    subject: int
+    sample: pl.DataFrame

@@ -1,0 +1,82 @@
+"""All the traffic, attack or not: its course against the baseline, and who and what is paid for."""
+
+import polars as pl
+
+from seawall import addresses
+from seawall.detect.findings import BILLED
+from seawall.detect.memory import Memory
+from seawall.detect.rules import WEIGHT, in_lanes, key_of
+from seawall.detect.summaries.conversations import MINUTES, ROLLED
+from seawall.results import Series
+
+# Under this share of its minute's bytes, a row cannot be among the dearest, which bounds what is kept.
+_LEAST_SHARE = 0.001
+_KEPT = 200_000
+
+
+class Ledger:
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self.totals = dict.fromkeys(BILLED, 0.0)
+        self._minutes: list[pl.DataFrame] = []
+        self._spenders: dict[str, pl.DataFrame] = {}
+
+    def add(self, rows: pl.DataFrame, memory: Memory) -> None:
+        rows = in_lanes(rows, (MINUTES, ROLLED))
+        sums = rows.select((pl.col(BILLED) * WEIGHT).sum()).row(0, named=True)
+        self.totals = {name: total + sums[name] for name, total in self.totals.items()}
+        amount = (pl.col("packets") + pl.col("reply_packets")) * WEIGHT
+        self._minutes.append(memory.minutes("all", rows, ["width"], amount))
+        self._add_spenders(rows)
+
+    def _add_spenders(self, rows: pl.DataFrame) -> None:
+        names: dict[str, list[pl.Expr]]
+        if "path" in rows:
+            who = pl.when(pl.col("hidden_by").is_null()).then("src")
+            names = {
+                "who": [who, pl.coalesce("hidden_by", "client_name").alias("name")],
+                "what": [pl.concat_str("host", "path", ignore_nulls=True).alias("name")],
+            }
+        else:
+            near, far = (
+                pl.when("src_own").then("src").otherwise("dst"),
+                pl.when("src_own").then("dst").otherwise("src"),
+            )
+            names = {"who": [far.alias("src")], "what": [near.alias("src")]}
+        for role, columns in names.items():
+            named = rows.select(*columns, "window", pl.col("egress", "nat") * WEIGHT).filter(
+                pl.col("egress") + pl.col("nat") > 0
+            )
+            identity = [name for name in ("src", "name") if name in named]
+            shares = (
+                named.with_columns(key=key_of((*identity, "window")))
+                .group_by("key")
+                .agg(pl.first(*identity, "window"), pl.sum("egress", "nat"))
+            )
+            size = pl.col("egress") + pl.col("nat")
+            heavy = shares.filter(size >= _LEAST_SHARE * size.sum().over("window")).drop("key", "window")
+            known = pl.concat([self._spenders.get(role, heavy.clear()), heavy]).group_by(identity).sum()
+            self._spenders[role] = known.top_k(_KEPT, by=size) if len(known) > _KEPT else known
+
+    def dearest(self, role: str, shown: int) -> list[tuple[str, float, float]]:
+        """The name, egress and NAT bytes of the top clients (`who`) or of the user's hosts and paths (`what`)."""
+        if role not in self._spenders:
+            return []
+        table = self._spenders[role]
+        top = table.sort(pl.col("egress") + pl.col("nat"), *table.columns[:-2], descending=True).head(shown)
+        return [
+            (
+                row.get("name")
+                or (addresses.text(row["src"]) if row.get("src") is not None else "(no path)"),
+                row["egress"],
+                row["nat"],
+            )
+            for row in top.iter_rows(named=True)
+        ]
+
+    def series(self) -> list[Series]:
+        if not self._minutes:
+            return []
+        minutes = pl.concat(self._minutes).select(pl.col("minute") * 60, pl.col("amount", "usual") / 60)
+        times, values, usual = (column.to_list() for column in minutes)
+        return [Series(unit=self._unit, step=60, times=times, values=values, usual=usual)]

@@ -1,0 +1,1 @@
+"""Step one: any batch to window summaries, which merge in any order."""

@@ -1,0 +1,163 @@
+"""Requests to window summaries: a row per minute, client and path, under the names that flow rows have.
+
+`src` is the client, `dst` stands for the site, `port` for the path, and `packets` counts requests.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from seawall import addresses
+from seawall.detect.rules import MINUTE_OF_WINDOW, key_of
+from seawall.detect.summaries.conversations import MINUTES
+from seawall.detect.summaries.store import PARTITIONS, ROWS_IN_MEMORY, Run, lots, spilling
+from seawall.records import MINUTE, REQUEST, SECOND, UNKNOWN, with_schema
+
+SLOW_SECONDS = 20
+MAX_TEXT = 300
+ROWS_PER_CELL = 4096
+"""Past this, a cell's paths that were asked for once are merged into one row for each client."""
+
+_ASSET = r"(?i)\.(css|js|mjs|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|eot|xbm|map)$"
+_STATUS = pl.col("status")
+_COUNTS = {
+    "ok": _STATUS.is_between(200, 299),
+    "failed": _STATUS.is_between(400, 499),
+    "denied": (_STATUS == 401) | (_STATUS == 403),
+    "errors": _STATUS >= 500,
+    "posts": pl.col("method") == "POST",
+    "referred": pl.col("referer").is_not_null(),
+    "queries": pl.col("query").is_not_null(),
+    "misses": ~pl.col("cached"),
+    # A WebSocket lasts as long as it likes, and a large reply takes its time.
+    "slow": (_STATUS == 408)
+    | (pl.col("seconds") >= SLOW_SECONDS) & (_STATUS != 101) & (pl.col("bytes").fill_null(0) < 10_000),
+    "cdn_requests": pl.col("front") == "cdn",
+    "balanced": pl.col("front") == "balancer",
+}
+_SUMS = ("packets", "reply_bytes", "busy", *_COUNTS)
+_SAME = ("window", "src", "dst", "port", "host", "path", "hidden_by", "client_name")
+_CELL = MINUTE_OF_WINDOW * PARTITIONS + (pl.col("src").hash() % PARTITIONS).cast(pl.Int64)
+
+
+def summarise(requests: pl.DataFrame) -> pl.DataFrame:
+    time, hidden = pl.col("time").cast(pl.Int64), pl.col("hidden_by").is_not_null()
+    rows = with_schema(requests, REQUEST).with_columns(
+        pl.col(name).str.head(MAX_TEXT)
+        for name in ("host", "path", "agent")
+        if name in requests and requests[name].str.len_bytes().gt(MAX_TEXT).any()
+    )
+    return rows.select(
+        "host", "path", "hidden_by", "client_name", "agent",
+        window=(time // MINUTE + 1) * MINUTE,
+        # A CDN spreads one client over many of its addresses, so the user agent tells clients apart better.
+        src=pl.when(hidden).then(key_of(("agent", "hidden_by")).cast(pl.UInt128) + addresses.literal(2**64)).otherwise("client"),
+        dst=pl.col("host").hash(),
+        port=(pl.col("path").hash() // 2).cast(pl.Int64),
+        first=time, last=time, packets=pl.lit(1, pl.Int64), reply_bytes=pl.col("bytes").fill_null(0),
+        busy=(pl.col("seconds").clip(0, 3600) * 1000).cast(pl.Int64, strict=False).fill_null(0),
+        timed=pl.col("seconds").is_not_null(),
+        low_query=pl.col("query").hash(), high_query=pl.col("query").hash(),
+        **{name: test.fill_null(False).cast(pl.Int32) for name, test in _COUNTS.items()},
+    )  # fmt: skip
+
+
+def _merged(rows: pl.DataFrame) -> pl.DataFrame:
+    """Most rows are alone in their minute, and only the others need adding up."""
+    rows = rows.with_columns(key=key_of(("window", "src", "dst", "port")))
+    alone = rows["key"].is_unique()
+    together = rows.filter(~alone).group_by("key").agg(
+        pl.first(*_SAME), pl.sum(*_SUMS), pl.min("first", "agent", "low_query"), pl.max("last", "high_query", "timed")
+    )  # fmt: skip
+    return pl.concat([rows.filter(alone), together.select(rows.columns)]).drop("key")
+
+
+class VisitStore(AbstractContextManager["VisitStore"]):
+    """Takes summaries in any order and gives whole minutes in time order, spilling to disk to bound memory."""
+
+    def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
+        self._limit = rows_in_memory
+        self._held: list[pl.DataFrame] = []
+        self._runs: list[Run] = []
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def __exit__(self, *_: object) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._held.append(rows)
+        if sum(map(len, self._held)) >= self._limit:
+            self._spill()
+
+    def whole_minutes(self) -> Iterator[pl.DataFrame]:
+        if not self._runs:
+            yield from (_table(pl.concat(self._held)) for _ in self._held[:1] if any(map(len, self._held)))
+            return
+        self._spill()
+        parts = []
+        for first, last, whole in lots(self._runs, self._limit):
+            spans = ((number, *run.span(first, last)) for number, run in enumerate(self._runs))
+            scans = [
+                pl.scan_ipc(self._path(number)).slice(start, stop - start)
+                for number, start, stop in spans
+                if stop > start
+            ]
+            parts.append(_table(pl.concat(scans).collect()))
+            if whole:
+                yield pl.concat(parts)
+                parts = []
+
+    def _path(self, number: int) -> Path:
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="seawall-")
+        return Path(self._folder.name, str(number))
+
+    def _spill(self) -> None:
+        if not any(map(len, self._held)):
+            return
+        rows, self._held = pl.concat(self._held).with_columns(cell=_CELL).sort("cell"), []
+        cells = rows["cell"].rle().struct.unnest()
+        with spilling():
+            rows.drop("cell").write_ipc(self._path(len(self._runs)))
+        self._runs.append(Run(cells["value"].to_numpy(), np.append(0, cells["len"].cast(pl.Int64).cum_sum())))
+
+
+def _table(rows: pl.DataFrame) -> pl.DataFrame:
+    rows = _merged(rows)
+    if rows["window"].value_counts()["count"].gt(ROWS_PER_CELL).any():
+        lost = (pl.len().over(_CELL) > ROWS_PER_CELL) & (pl.col("packets") == 1)
+        rows = _merged(
+            rows.with_columns(
+                path=pl.when(~lost).then("path"), port=pl.when(lost).then(UNKNOWN).otherwise("port")
+            )
+        )
+    zeros = (
+        "bytes",
+        "flows",
+        "data_packets",
+        "reply_packets",
+        "nat",
+        "outbound",
+        "connections",
+        "protocol",
+        "src_port",
+    )
+    requests = pl.col("packets")
+    return rows.with_columns(
+        pl.col(list(_COUNTS)).cast(pl.Int64),
+        pl.col("dst").cast(pl.UInt128),
+        **dict.fromkeys(zeros, pl.lit(0, pl.Int64)),
+        **dict.fromkeys(("blocked", "turned"), False),
+        weight=1.0,
+        width=pl.lit(60 * SECOND, pl.Int64),
+        lane=pl.lit(MINUTES, pl.UInt8),
+        asset=pl.col("path").str.contains(_ASSET).fill_null(False),
+        egress="reply_bytes",
+        served="reply_bytes",
+        requests=requests,
+        cdn_egress=pl.col("reply_bytes") * (pl.col("cdn_requests") > 0),
+    )

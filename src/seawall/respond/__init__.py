@@ -1,0 +1,1 @@
+"""What to do about a finding: what it costs."""
