@@ -6,15 +6,11 @@ import polars as pl
 
 from seawall.errors import SeawallError
 from seawall.tables import column_key
+from seawall.words import some
 
 
 class DataError(SeawallError, ValueError):
     """Rows that cannot be learnt from or judged. It is a ValueError too, as scikit-learn expects."""
-
-
-def name_some(names: Sequence[str], limit: int = 12) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
 
 
 def find_columns(
@@ -36,5 +32,5 @@ def take_columns(
     """The wanted columns, in the order and spelling asked for."""
     found = find_columns(frame.columns, wanted, key)
     if missing := [name for name in wanted if name not in found]:
-        raise DataError(f"the model needs columns that are missing: {name_some(missing, 50)}")
+        raise DataError(f"the model needs columns that are missing: {some(missing, 50)}")
     return pl.DataFrame([frame[spelling].alias(name) for name, spelling in found.items()])

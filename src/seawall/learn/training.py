@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from seawall.console import tell
-from seawall.learn.columns import DataError, name_some
+from seawall.learn.columns import DataError
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import gives_away
 from seawall.learn.datasets.loading import Dataset
+from seawall.words import some
 
 MAX_COPIES = 20
 _MAX_CLASSES = 200
@@ -17,13 +18,11 @@ _MAX_CLASSES = 200
 
 def fit(pipeline: Any, data: Dataset) -> int:
     """Fit `pipeline`, and return how many rows it learnt from."""
-    _check_classes(data)
+    check_classes(data)
     attack = is_attack(data.labels)
     if telling := [column.name for column in data.X if gives_away(column, attack)]:
-        tell(
-            f"these columns each give the label by themselves; --drop any that copy it: {name_some(telling)}"
-        )
-    rows = _without_excess_copies(data)
+        tell(f"these columns each give the label by themselves; --drop any that copy it: {some(telling, 12)}")
+    rows = without_excess_copies(data)
     if excess := data.X.height - len(rows):
         tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
     try:
@@ -35,10 +34,10 @@ def fit(pipeline: Any, data: Dataset) -> int:
     return len(rows)
 
 
-def _check_classes(data: Dataset) -> None:
+def check_classes(data: Dataset) -> None:
     classes = pl.Series(data.y).n_unique()
     where = f"the label column {data.label_column}"
-    labels = name_some(data.labels.unique(maintain_order=True).to_list())
+    labels = some(data.labels.unique(maintain_order=True).to_list(), 12)
     if classes == 1 and is_attack(data.labels).all():
         raise DataError(
             f"{where} holds one class only: every row is an attack ({labels}). "
@@ -50,7 +49,7 @@ def _check_classes(data: Dataset) -> None:
         raise DataError(f"{where} holds {classes:,} different values, too many to be classes: {labels}")
 
 
-def _without_excess_copies(data: Dataset) -> np.ndarray[Any, Any]:
+def without_excess_copies(data: Dataset) -> np.ndarray[Any, Any]:
     """Floods repeat a few rows endlessly. Copies that disagree on the label all stay: their ratio matters."""
     rows = pl.DataFrame({"features": data.X.hash_rows(), "y": data.y})
     early = pl.int_range(pl.len()).over("features") < MAX_COPIES

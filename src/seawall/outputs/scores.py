@@ -10,7 +10,8 @@ import polars as pl
 from seawall.console import printable, tell
 from seawall.files import replacing
 from seawall.inputs import Input
-from seawall.learn.columns import name_some
+from seawall.words import some
+from seawall.outputs.columns import aligned
 
 if TYPE_CHECKING:
     from seawall.learn.metrics import Evaluation
@@ -32,7 +33,7 @@ def tell_inputs(inputs: Iterable[Input], dropped: Mapping[str, str] | None = Non
     for name, reason in (dropped or {}).items():
         by_reason[reason].append(name)
     for reason, names in by_reason.items():
-        tell(f"not used as features ({reason}): {name_some(names, 30)}")
+        tell(f"not used as features ({reason}): {some(names, 30)}")
 
 
 def write_verdicts(verdicts: pl.DataFrame, whole: pl.Series, path: Path) -> None:
@@ -46,15 +47,6 @@ def write_verdicts(verdicts: pl.DataFrame, whole: pl.Series, path: Path) -> None
     rows = verdicts.with_columns(pl.col("label").replace(guarded)).select(pl.all().gather(positions))
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(rows.write_csv().encode())
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> str:
-    """Align cells: the first column to the left, the others to the right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
-    )
 
 
 def describe_evaluation(result: "Evaluation") -> str:
@@ -87,4 +79,4 @@ def describe_evaluation(result: "Evaluation") -> str:
     if len(result.labels) > 2:
         by_label = ((entry.label, f"{entry.rows:,}", f"{entry.flagged:.2%}") for entry in result.labels)
         tables.append([("label", "rows", "called an attack"), *by_label])
-    return "\n\n".join(map(_columns, tables))
+    return "\n\n".join(map(aligned, tables))

@@ -36,7 +36,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
-        frame = _as_frame(X)
+        frame = as_frame(X)
         validate_data(
             self, X if _is_named(X) else frame.select(pl.all().is_null()).to_numpy(), skip_check_array=True
         )
@@ -44,9 +44,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ignored = find_columns(frame.columns, self.ignore).values()
         self.categories_: dict[str, list[str] | None] = {}
         for column in frame:
-            values = _numbers(column) if _is_numeric(column) else as_text(column)
+            values = as_numbers(column) if is_numeric(column) else as_text(column)
             if column.name not in ignored and values.n_unique() > 1:
-                self.categories_[column.name] = None if _is_numeric(column) else self._commonest(values)
+                self.categories_[column.name] = None if is_numeric(column) else self._commonest(values)
         if not self.categories_:
             raise DataError(
                 f"no column varies across the {frame.height} sample rows, so there is nothing to learn"
@@ -59,7 +59,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
-        frame = _as_frame(X)
+        frame = as_frame(X)
         if _is_named(X) and hasattr(self, "feature_names_in_"):
             frame = take_columns(frame, self.columns_)
         elif frame.width == len(self.columns_):
@@ -71,7 +71,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         position = 0
         for name, categories in self.categories_.items():
             if categories is None:
-                matrix[:, position] = _numbers(frame[name]).to_numpy()
+                matrix[:, position] = as_numbers(frame[name]).to_numpy()
             else:
                 codes = _category_codes(as_text(frame[name]), categories)
                 matrix[codes.is_not_null().arg_true(), position + codes.drop_nulls().cast(pl.Int64)] = 1
@@ -109,7 +109,7 @@ def _is_named(X: Any) -> bool:
     return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
 
 
-def _as_frame(X: Any) -> pl.DataFrame:
+def as_frame(X: Any) -> pl.DataFrame:
     if isinstance(X, pl.DataFrame):
         return X.clone()
     if _is_named(X):
@@ -129,12 +129,12 @@ def _series(name: str, cells: NDArray[Any], absent: NDArray[np.bool_]) -> pl.Ser
     return text if stray_text(text, numbers).any() else numbers
 
 
-def _is_numeric(column: pl.Series) -> bool:
+def is_numeric(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
 
 
-def _numbers(column: pl.Series) -> pl.Series:
-    if _is_numeric(column):
+def as_numbers(column: pl.Series) -> pl.Series:
+    if is_numeric(column):
         numbers = column.cast(pl.Float64)
     else:
         text = column.cast(pl.String)

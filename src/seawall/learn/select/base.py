@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from seawall.learn.columns import DataError, name_some
+from seawall.learn.columns import DataError
 from seawall.learn.select.table import LabelledTable
+from seawall.words import some
 
 
 class TableSelector(SelectorMixin, BaseEstimator):
@@ -35,7 +36,7 @@ class TableSelector(SelectorMixin, BaseEstimator):
             return super().transform(X)
         chosen = self.get_feature_names_out().tolist()
         if missing := [name for name in chosen if name not in X.columns]:
-            raise DataError(f"selected columns are missing: {name_some(missing, 50)}")
+            raise DataError(f"selected columns are missing: {some(missing, 50)}")
         return X[chosen]
 
     def _get_support_mask(self) -> NDArray[np.bool_]:

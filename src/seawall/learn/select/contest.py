@@ -5,19 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 from joblib import effective_n_jobs
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sklearn.metrics import confusion_matrix
 
 from seawall.console import progress
 from seawall.learn.columns import DataError
-from seawall.learn.datasets.labels import is_attack
+from seawall.learn.datasets.labels import NORMAL, is_attack
 from seawall.learn.datasets.loading import Dataset
-from seawall.learn.metrics import rates
+from seawall.learn.metrics import ClassScore, Confusion, class_scores, rates
+from seawall.learn.model import ATTACK
+from seawall.learn.select.correlation import correlations
 from seawall.learn.select.fitness import Ballot, Masks
 from seawall.learn.select.table import Indices, LabelledTable
 from seawall.learn.select.wrapper import SAMPLE_ROWS, sampled_fitness, search
 from seawall.learn.splits import at_most, draw_seed, folds
-from seawall.learn.training import _check_classes, _without_excess_copies
+from seawall.learn.training import check_classes, without_excess_copies
+from seawall.tables import as_text
 
 CONTROL = "random"
 _TRIAL_ROWS = 10_000
@@ -29,8 +32,12 @@ class HeldOut(BaseModel):
 
     rows: int
     accuracy: float
+    precision: float | None
     recall: float | None
+    f1: float | None
     false_positive_rate: float | None
+    confusion_matrix: Confusion
+    classes: list[ClassScore]
 
 
 class Entry(BaseModel):
@@ -40,6 +47,7 @@ class Entry(BaseModel):
     features: list[str]
     fitness: float
     held_out: HeldOut | None
+    on_training: HeldOut | None = Field(None, exclude=True, repr=False)
     curve: list[float]
 
 
@@ -47,6 +55,7 @@ class AllFeatures(BaseModel):
     features: list[str]
     fitness: float
     held_out: HeldOut | None
+    on_training: HeldOut | None = Field(None, exclude=True, repr=False)
 
 
 class Contest(BaseModel):
@@ -60,6 +69,7 @@ class Contest(BaseModel):
     seed: int
     results: list[Entry]
     all_features: AllFeatures
+    correlations: dict[str, float] = Field({}, exclude=True, repr=False)
 
 
 def hold_contest(
@@ -72,16 +82,20 @@ def hold_contest(
     population: int = 20,
     evaluations: int = 1020,
     seed: int = 0,
+    in_detail: bool = False,
 ) -> Contest:
-    """Every optimiser gets the same rows, budget and starting points, whichever others run beside it."""
-    _check_classes(data)
+    """Every optimiser gets the same rows, budget and starting points, whichever others run beside it.
+
+    `in_detail` adds what only a report shows: scores on training rows, and correlations.
+    """
+    check_classes(data)
     if n_features and n_features > data.X.width:
         raise DataError(f"cannot choose {n_features} features: only {data.X.width} columns can be used")
     table = LabelledTable.read(data.X, pl.Series(data.label_column, data.y)).scaled_by(scaling)
     if objective == "rates":
         table = table.ordinary_or_attack(None)
     rng = np.random.default_rng(seed)
-    training, held_out = _split(table, _without_excess_copies(data), rng)
+    training, held_out = _split(table, without_excess_copies(data), rng)
     names, start = [*dict.fromkeys(name for name in optimizers if name != CONTROL), CONTROL], draw_seed(rng)
     everything = np.ones(data.X.width, dtype=bool)
     with (
@@ -101,9 +115,9 @@ def hold_contest(
             for name in names
         ]
         unselected = fitness(everything[None])[0]
-        *trials, last = _try_on(
-            table, training, held_out, np.array([*(s.mask for s in found), everything]), rng
-        )
+        masks = np.array([*(subset.mask for subset in found), everything])
+        *trials, last = _try_on(table, training, held_out, masks, rng)
+        *seen, last_seen = _try_on(table, training, training if in_detail else training[:0], masks, rng)
     columns = np.array(data.X.columns, dtype=object)
     return Contest(
         rows=data.X.height,
@@ -118,11 +132,15 @@ def hold_contest(
                 features=columns[subset.mask].tolist(),
                 fitness=subset.fitness,
                 held_out=trial,
+                on_training=on_training,
                 curve=subset.curve.tolist(),
             )
-            for name, subset, trial in zip(names, found, trials, strict=True)
+            for name, subset, trial, on_training in zip(names, found, trials, seen, strict=True)
         ],
-        all_features=AllFeatures(features=data.X.columns, fitness=unselected, held_out=last),
+        all_features=AllFeatures(
+            features=data.X.columns, fitness=unselected, held_out=last, on_training=last_seen
+        ),
+        correlations=correlations(data.X[training], data.y[training]) if in_detail else {},
     )
 
 
@@ -142,16 +160,24 @@ def _try_on(
         return [None] * len(masks)
     voters = rng.permutation(at_most(_TRIAL_ROWS, training, table.labels, rng))
     judged = rng.permutation(held_out)[:_TRIAL_ROWS]
-    attack = is_attack(table.classes).to_numpy()
     with Ballot(table, voters, judged, effective_n_jobs(-1)) as ballot:
         votes, truth = ballot.votes(masks), ballot.truth
-    binary = (rates(confusion_matrix(attack[truth], attack[row], labels=[False, True])) for row in votes)
-    return [
-        HeldOut(
-            rows=len(truth),
-            accuracy=(row == truth).mean(),
-            recall=scores.recall if attack[truth].any() else None,
-            false_positive_rate=None if attack[truth].all() else scores.false_positive_rate,
-        )
-        for row, scores in zip(votes, binary, strict=True)
-    ]
+    return [_score(truth, called, table.classes) for called in votes]
+
+
+def _score(truth: Indices, called: Indices, classes: pl.Series) -> HeldOut:
+    attack = is_attack(classes).to_numpy()
+    names = [NORMAL, ATTACK] if classes.to_list() == [0, 1] else as_text(classes).to_list()
+    counts = confusion_matrix(truth, called, labels=range(len(names)))
+    binary = rates(confusion_matrix(attack[truth], attack[called], labels=[False, True]))
+    any_attack = attack[truth].any()
+    return HeldOut(
+        rows=len(truth),
+        accuracy=(called == truth).mean(),
+        precision=binary.precision if any_attack else None,
+        recall=binary.recall if any_attack else None,
+        f1=binary.f1 if any_attack else None,
+        false_positive_rate=None if attack[truth].all() else binary.false_positive_rate,
+        confusion_matrix=Confusion(labels=names, counts=counts.tolist()),
+        classes=class_scores(names, counts),
+    )

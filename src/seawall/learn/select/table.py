@@ -9,10 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from seawall.learn.columns import DataError, name_some
+from seawall.learn.columns import DataError
 from seawall.learn.datasets.labels import is_attack
-from seawall.learn.prepare.encoding import _as_frame, _is_numeric, _numbers
+from seawall.learn.prepare.encoding import as_frame, as_numbers, is_numeric
 from seawall.tables import as_text
+from seawall.words import some
 
 Indices = NDArray[np.intp]
 
@@ -30,14 +31,14 @@ class LabelledTable:
 
     @classmethod
     def read(cls, X: Any, y: Any) -> Self:
-        frame, target = _as_frame(X), _target(y)
+        frame, target = as_frame(X), _target(y)
         where = f"the label column {target.name}"
         if not frame.height or not frame.width:
             raise DataError(
                 f"there is nothing to select from in {frame.height} rows of {frame.width} columns"
             )
         if odd := [name for name, kind in frame.schema.items() if not _is_plain(kind)]:
-            raise DataError(f"these columns hold neither numbers nor text: {name_some(odd)}")
+            raise DataError(f"these columns hold neither numbers nor text: {some(odd, 12)}")
         if len(target) != frame.height:
             raise DataError(f"{where} has {len(target):,} rows, but the features have {frame.height:,}")
         if target.has_nulls():
@@ -60,7 +61,7 @@ class LabelledTable:
         if attack.all() or not attack.any():
             raise DataError(
                 f"the label column {self.classes.name} needs an ordinary class and an attack, but holds "
-                f"{name_some(as_text(self.classes).to_list())}; say which one is ordinary"
+                f"{some(as_text(self.classes).to_list(), 12)}; say which one is ordinary"
             )
         labels = attack.to_numpy().astype(np.intp)[self.labels]
         return replace(self, labels=labels, classes=pl.Series(self.classes.name, [0, 1]))
@@ -72,7 +73,7 @@ class LabelledTable:
         return replace(self, frame=self.frame[rows], labels=self.labels[rows])
 
     def is_text(self, column: int) -> bool:
-        return not _is_numeric(self.frame.to_series(column))
+        return not is_numeric(self.frame.to_series(column))
 
     def cells(self, column: int, rows: Indices | None = None) -> NDArray[np.float64]:
         """Numbers scaled to a range of 1 with the median in their gaps, or for text a code a category."""
@@ -81,7 +82,7 @@ class LabelledTable:
         if self.is_text(column):
             text = as_text(series if rows is None else series[rows])
             return text.rank("dense").fill_null(0).cast(pl.Float64).to_numpy()
-        numbers: Any = _numbers(series)
+        numbers: Any = as_numbers(series)
         sample = numbers if rows is None else numbers[rows]
         if self.scaling == "rank":
             numbers = sample = sample.rank()
@@ -92,7 +93,7 @@ class LabelledTable:
     def require_variation(self, varies: NDArray[np.bool_]) -> None:
         if not varies.any():
             raise DataError(
-                f"no column varies, so there is nothing to select: {name_some(self.frame.columns)}"
+                f"no column varies, so there is nothing to select: {some(self.frame.columns, 12)}"
             )
 
 
