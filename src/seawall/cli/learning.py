@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Option
 
 from seawall.console import printable, tell
 from seawall.errors import SeawallError
+from seawall.learn.settings import parse_value
 
 Data = Annotated[
     list[Path],
@@ -26,9 +27,12 @@ Normal = Annotated[
     list[str] | None,
     Option(metavar="LABEL", help="A label that means no attack, beside normal, benign and 0."),
 ]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write an HTML page that works offline.", readable=False)
+]
 
 
-def _check_output(output: Path, inputs: list[Path]) -> None:
+def check_output(output: Path, inputs: list[Path]) -> None:
     """A wrong path should show before the work, not after it."""
     if output.is_dir():
         raise SeawallError(f"cannot write {output}: it is a folder")
@@ -44,12 +48,7 @@ def _settings(assignments: list[str]) -> dict[str, Any]:
         name, equals, text = assignment.partition("=")
         if not equals:
             raise BadParameter(f"{assignment!r} is not of the form STEP.SETTING=VALUE", param_hint="--set")
-        try:
-            settings[name] = json.loads(
-                {"none": "null", "true": "true", "false": "false"}.get(text.lower(), text)
-            )
-        except ValueError:
-            settings[name] = text
+        settings[name] = parse_value(text)
     return settings
 
 
@@ -99,10 +98,9 @@ def train(
     seawall train flows.csv --label verdict --recipe edos-ml --classifier svm -o svm.model
     """
     settings = _settings(assignments or [])
-    _check_output(output, data)
+    check_output(output, data)
 
     from seawall import learn
-    from seawall.learn.training import fit
     from seawall.outputs.scores import tell_inputs
 
     pipeline = learn.recipe(
@@ -124,10 +122,9 @@ def train(
         keep=keep or (),
     )
     tell_inputs(dataset.inputs, dataset.dropped)
-    rows = fit(pipeline, dataset)
-    model = learn.Model(pipeline, dataset.X.columns, recipe, dataset.label_column, normal or (), families)
+    model = learn.train(pipeline, dataset, recipe=recipe, normal=normal or (), families=families, seed=seed)
     learn.save_model(model, output)
-    sizes = f"{rows:,} rows, {len(model.columns)} columns and {len(model.classes)} classes"
+    sizes = f"{model.rows:,} rows, {len(model.columns)} columns and {len(model.classes)} classes"
     print(printable(f"{output}: {recipe}, trained on {sizes}"))
 
 
@@ -141,7 +138,7 @@ def predict(
     \b
     seawall predict kdd.model new-rows.csv -o verdicts.csv
     """
-    _check_output(output, [model, *data])
+    check_output(output, [model, *data])
 
     from seawall.learn import load_model
     from seawall.learn.datasets.loading import load_rows
@@ -161,12 +158,16 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     label: Label = None,
     normal: Normal = None,
+    report: Report = None,
 ) -> None:
     """Score a model on labelled rows that it has not seen.
 
     \b
     seawall evaluate kdd.model KDDTest+.txt
     """
+    if report:
+        check_output(report, [model, *data])
+
     from seawall import learn
     from seawall.learn.datasets.loading import load_test_set
     from seawall.outputs.scores import describe_evaluation, tell_inputs
@@ -182,3 +183,7 @@ def evaluate(
     tell_inputs(dataset.inputs)
     result = learn.evaluate(loaded, dataset)
     print(json.dumps(result.model_dump()) if as_json else describe_evaluation(result))
+    if report:
+        from seawall.outputs.html.evaluation import write_report
+
+        write_report(result, loaded, dataset, report)

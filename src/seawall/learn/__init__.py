@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from seawall.learn.prepare import *  # noqa: F403
     from seawall.learn.recipes import recipe as recipe
     from seawall.learn.select import *  # noqa: F403
+    from seawall.learn.training import train as train
+    from seawall.learn.training import update as update
 
 # Imported on first use, so that loading a table does not wait for scikit-learn or Numba.
 _HOMES = {
@@ -31,6 +33,7 @@ _HOMES = {
             TableEncoder""",
         "recipes": "recipe",
         "select": "CorrelationSelector EnsembleSelector SwarmSelector",
+        "training": "train update",
     }.items()
     for name in names.split()
 }

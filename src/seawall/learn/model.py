@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from seawall.learn.columns import take_columns
 from seawall.learn.datasets.labels import NORMAL, is_attack
+from seawall.learn.drift import describe_drift
+from seawall.learn.reasons import explain
+from seawall.learn.sample import Sample, plain
 from seawall.tables import as_text
 
 ATTACK = "attack"
@@ -20,7 +24,8 @@ _VERDICT = pl.Schema({"attack": pl.UInt8, "score": pl.Float64, "label": pl.Strin
 class Model:
     """A fitted scikit-learn `pipeline` and the `columns` that it reads.
 
-    The rest records how its training rows were labelled, so that test rows are read the same way.
+    The rest records how its training rows were labelled, so that test rows are read the same way,
+    and how many `rows` there were, and keeps a bounded `sample` of them.
     """
 
     pipeline: Any = field(repr=False)
@@ -29,11 +34,13 @@ class Model:
     label_column: str = "label"
     normal: Sequence[str] = ()
     families: bool = False
+    rows: int = 0
+    sample: Sample | None = field(default=None, repr=False)
 
     @property
     def multiclass(self) -> bool:
         classes = self.pipeline.classes_
-        return classes.dtype.kind not in "biuf" or classes.tolist() != [0, 1]
+        return classes.dtype.kind not in "biuf" or classes.tolist() not in ([0], [0, 1])
 
     @property
     def classes(self) -> list[str]:
@@ -45,6 +52,27 @@ class Model:
         """For each row: `attack` (0 or 1), `score` (0 to 1, higher is more suspicious) and `label`."""
         batches = take_columns(frame, self.columns).iter_slices(_BATCH_ROWS)
         return pl.concat([pl.DataFrame(schema=_VERDICT), *map(self._judge, batches)])
+
+    def reasons(self, frame: pl.DataFrame) -> pl.Series:
+        """For each row, the few features that drove its verdict, in short plain text.
+
+        A model with no sample sets attacks against the rows of `frame` that it passes.
+        """
+        rows = take_columns(frame, self.columns)
+        if self.sample is None:
+            rows = plain(rows, like=rows)
+            return explain(self._scores, rows, ordinary=rows)
+        ordinary = self.sample.X.filter(~self.sample.attack)
+        return explain(self._scores, plain(rows, like=ordinary), ordinary)
+
+    def drift(self, frame: pl.DataFrame) -> list[str]:
+        """A sentence for each way in which the rows differ from those in the model's sample, if it has one."""
+        if self.sample is None:
+            return []
+        return describe_drift(self._scores, take_columns(frame, self.columns), self.sample)
+
+    def _scores(self, rows: pl.DataFrame) -> NDArray[np.float64]:
+        return self.verdicts(rows)["score"].to_numpy()
 
     def _judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         classes = pl.Series(self.classes)

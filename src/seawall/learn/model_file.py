@@ -1,4 +1,4 @@
-"""Model files: a zip of a JSON manifest and the pipeline in skops format. Nothing in one is pickled."""
+"""Model files: a zip of a JSON manifest, the pipeline in skops format and the sample. Nothing is pickled."""
 
 import io
 import json
@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt
 
 from seawall.errors import SeawallError
 from seawall.files import replacing
 from seawall.learn.model import Model
+from seawall.learn.sample import SAMPLE_ROWS, TAGS, Sample
 from seawall.learn.vetting import check_indices, trusted_types
 
 FORMAT_VERSION = 1
 _MANIFEST = "seawall-model.json"
 _PIPELINE = "pipeline.skops"
+_SAMPLE = ("sample.parquet", "sample-tags.parquet")
 _MAX_BYTES = 2 << 30
 
 
@@ -31,6 +33,7 @@ class _Manifest(BaseModel):
     label_column: str
     normal: list[str]
     families: bool
+    rows: NonNegativeInt
 
 
 def _skops() -> Any:
@@ -58,11 +61,17 @@ def save_model(model: Model, path: str | Path) -> None:
     manifest = _Manifest(
         version=FORMAT_VERSION,
         made_with={package: version(package) for package in ("seawall", "scikit-learn")},
-        **{name: value for name, value in vars(model).items() if name != "pipeline"},
+        **{name: value for name, value in vars(model).items() if name not in ("pipeline", "sample")},
     )
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
         archive.writestr(_PIPELINE, pipeline)
+        if model.sample is not None:
+            for member, frame in zip(_SAMPLE, (model.sample.X, model.sample.tags), strict=True):
+                # Polars would take a column name such as "*" for a pattern. The manifest has the names.
+                numbered = pl.DataFrame([column.alias(str(index)) for index, column in enumerate(frame)])
+                numbered.write_parquet(content := io.BytesIO())
+                archive.writestr(member, content.getvalue(), zipfile.ZIP_STORED)
 
 
 def load_model(path: str | Path) -> Model:
@@ -93,10 +102,13 @@ def _load(content: bytes) -> Model:
         pipeline = archive.read(_PIPELINE)
         if (made_with := manifest.made_with["scikit-learn"]) != version("scikit-learn"):
             failure = f"the model needs scikit-learn {made_with}: install that, or train it again"
-        return _build(pipeline, manifest)
+        model = _build(pipeline, manifest)
+        if _SAMPLE[0] in archive.namelist():
+            model.sample = _read_sample(archive, manifest.columns)
+        return model
     except SeawallError:
         raise
-    except Exception as error:
+    except (Exception, pl.exceptions.PanicException) as error:
         # Foreign bytes can fail in any way inside zipfile, skops or an estimator.
         raise SeawallError(failure) from error
 
@@ -111,6 +123,22 @@ def _build(content: bytes, manifest: _Manifest) -> Model:
     model = Model(pipeline, **manifest.model_dump(exclude={"version", "made_with"}))
     model.verdicts(pl.DataFrame({name: [0.0] for name in model.columns}))
     return model
+
+
+def _read_sample(archive: zipfile.ZipFile, columns: list[str]) -> Sample:
+    frames = []
+    for member, names in zip(_SAMPLE, (columns, TAGS.names()), strict=True):
+        table = pl.scan_parquet(io.BytesIO(archive.read(member)))
+        kinds = table.collect_schema().dtypes()
+        if len(kinds) != len(names) or not set(kinds) <= {pl.Float64, pl.Float32, pl.String}:
+            raise ValueError("columns of the wrong kind")
+        frames.append(frame := table.head(SAMPLE_ROWS).collect())
+        frame.columns = names
+    X, tags = frames
+    whole = tags.schema == TAGS and 0 < tags.height == tags.drop_nulls().height == X.height
+    if not whole or not (tags["weight"].is_finite() & (tags["weight"] > 0)).all():
+        raise ValueError("tags that do not fit the rows")
+    return Sample(X, tags)
 
 
 def _schema(pipeline: bytes) -> Any:

@@ -1,15 +1,21 @@
 """Fitting a pipeline to a data set."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import clone
 
 from seawall.console import tell
-from seawall.learn.columns import DataError
+from seawall.errors import SeawallError
+from seawall.learn.columns import DataError, take_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import gives_away
 from seawall.learn.datasets.loading import Dataset
+from seawall.learn.model import Model
+from seawall.learn.sample import SAMPLE_ROWS, Sample
 from seawall.words import some
 
 MAX_COPIES = 20
@@ -32,6 +38,41 @@ def fit(pipeline: Any, data: Dataset) -> int:
     except (ValueError, TypeError) as error:
         raise DataError(f"cannot train on these {len(rows):,} rows: {error}") from error
     return len(rows)
+
+
+def train(
+    pipeline: Any,
+    data: Dataset,
+    *,
+    recipe: str = "custom",
+    normal: Sequence[str] = (),
+    families: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Fit `pipeline`, and keep the sample of its rows that reasons, drift and updates need."""
+    rows = fit(pipeline, data)
+    sample = _as_sample(data, seed).trimmed(SAMPLE_ROWS)
+    return Model(pipeline, data.X.columns, recipe, data.label_column, normal, families, rows, sample)
+
+
+def update(model: Model, data: Dataset, *, seed: int = 0) -> Model:
+    """A new model with the same settings, trained on the old one's sample and on `data`."""
+    if model.sample is None:
+        raise SeawallError("the model keeps no sample of its rows, so it cannot be updated: train it again")
+    # Each update must draw other priorities than the last.
+    new = _as_sample(replace(data, X=take_columns(data.X, model.columns)), [seed, model.rows])
+    both = model.sample.joined(new)
+    y = both.tags["family" if model.families else "label"] if model.multiclass else both.attack.cast(pl.Int64)
+    whole = replace(data, X=both.X, y=y.to_numpy(), labels=both.tags["label"], families=both.tags["family"])
+    fit(pipeline := clone(model.pipeline), whole)
+    return replace(model, pipeline=pipeline, rows=model.rows + new.X.height, sample=both.trimmed(SAMPLE_ROWS))
+
+
+def _as_sample(data: Dataset, seed: int | list[int]) -> Sample:
+    rows = without_excess_copies(data)
+    _, group, copies = np.unique(data.X.hash_rows(), return_inverse=True, return_counts=True)
+    weights = (copies / np.bincount(group[rows]))[group[rows]]
+    return Sample.of(data.X[rows], data.labels[rows], data.families[rows], weights, seed)
 
 
 def check_classes(data: Dataset) -> None:
