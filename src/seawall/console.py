@@ -24,6 +24,6 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     from rich.markup import escape
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Progress(console=Console(file=sys.stderr), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(printable(description)), total=total)
         yield lambda amount: bar.advance(task, amount)

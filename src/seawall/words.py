@@ -52,6 +52,10 @@ def bit_rate(bits_per_s: float) -> str:
     return _scaled(bits_per_s, ("bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"))
 
 
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"
+
+
 def money(usd: float) -> str:
     if usd and usd < 0.005:
         return "under $0.01"
@@ -79,7 +83,10 @@ def some(items: Sequence[object], shown: int = 3) -> str:
 
 def rule(proposed: "Rule") -> str:
     """Whose traffic a rule matches, and what it does to it."""
-    what = [proposed.method, protocol(proposed.protocol) if proposed.protocol else "traffic" if proposed.target else "requests"]
+    what = [
+        proposed.method,
+        protocol(proposed.protocol) if proposed.protocol else "traffic" if proposed.target else "requests",
+    ]
     parts = {
         "from": some(proposed.sources),
         "from port": some(proposed.source_ports, 5),
@@ -91,5 +98,9 @@ def rule(proposed: "Rule") -> str:
     match = " ".join([*filter(None, what), *(f"{words} {value}" for words, value in parts.items() if value)])
     if proposed.action == "syn_cookies":
         return f"use SYN cookies for {match}"
-    does = f"limit {match} to {number(proposed.per_second or 0)} a second" if proposed.action == "limit" else f"drop {match}"
+    does = (
+        f"limit {match} to {number(proposed.per_second or 0)} a second"
+        if proposed.action == "limit"
+        else f"drop {match}"
+    )
     return f"{does} (matches {proposed.stops:.0%} of it and {proposed.collateral:.1%} of other traffic)"

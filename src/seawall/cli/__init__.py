@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seawall.cli import learning, selection, simulation, traffic
+from seawall.cli import comparison, learning, selection, simulation, traffic
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -23,9 +23,12 @@ app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(learning.evaluate)
 app.command()(selection.select)
+app.command()(comparison.compare)
 
 
 def main() -> None:
+    # Names from files can hold any character, whatever the terminal can show.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="seawall")
     except SeawallError as error:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from seawall.cli.learning import Data, Label, Normal
+from seawall.cli.learning import Data, Label, Normal, Report, check_output
 
 
 def select(
@@ -47,6 +47,7 @@ def select(
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    report: Report = None,
 ) -> None:
     """Find the columns that best tell attacks apart, beside random search at the same budget.
 
@@ -64,6 +65,8 @@ def select(
             "rates scores attack against normal, so it takes no --multiclass or --families",
             param_hint="--fitness",
         )
+    if report:
+        check_output(report, data)
 
     from seawall.learn import load_dataset
     from seawall.learn.select.contest import hold_contest
@@ -89,5 +92,10 @@ def select(
         population=population,
         evaluations=evaluations,
         seed=seed,
+        in_detail=bool(report),
     )
     print(json.dumps(result.model_dump()) if as_json else describe_contest(result))
+    if report:
+        from seawall.outputs.html.selection import write_report
+
+        write_report(result, dataset, report)

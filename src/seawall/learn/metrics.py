@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
-from sklearn.metrics import confusion_matrix, roc_auc_score
+from pydantic import BaseModel, Field
+from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score, roc_curve
 
 from seawall.learn.datasets.labels import is_attack, spell_alike
 from seawall.learn.datasets.loading import Dataset
 from seawall.learn.model import Model
+
+# Closer together near zero, where a detector has to work.
+FALSE_ALARM_RATES = np.unique(np.concatenate([np.linspace(0, 1, 101), np.geomspace(1e-4, 0.1, 46)]).round(6))
+RECALLS = np.linspace(0, 1, 201)
 
 
 class Rates(BaseModel):
@@ -52,16 +56,29 @@ class Errors(BaseModel):
     pearson: float | None
 
 
+class Curves(BaseModel):
+    """The recall at each of `FALSE_ALARM_RATES`, and the best precision that reaches each of `RECALLS`."""
+
+    recall: list[float]
+    precision: list[float]
+
+
 class Evaluation(Rates):
     """The rates are for attack against normal, also for a multi-class model. `auc` needs rows of both."""
 
     rows: int
     auc: float | None
+    balanced_accuracy: float | None
+    recall_at_1_percent: float | None
+    """With the threshold at which 1% of these normal rows are flagged: recall at equal false alarms."""
     class_accuracy: float
     confusion_matrix: Confusion
     classes: list[ClassScore]
     labels: list[LabelScore]
     errors: Errors
+    class_errors: Errors | None = None
+    """For many classes, numbered alphabetically. They depend on that numbering, so they rank nothing."""
+    curves: Curves | None = Field(default=None, exclude=True, repr=False)
 
 
 def _share(part: float, whole: float) -> float:
@@ -97,16 +114,40 @@ def error_statistics(truth: Any, predicted: Any) -> Errors:
     )
 
 
-def evaluate(model: Model, data: Dataset) -> Evaluation:
-    """Score a model on labelled rows."""
-    verdicts = model.verdicts(data.X)
+def recall_at(false_alarm_rates: Any, truth: Any, scores: Any) -> Any:
+    """Rows that tie at the threshold count in proportion, so a constant score finds that very share."""
+    false_alarms, recalls, _ = roc_curve(truth, scores)
+    return np.interp(false_alarm_rates, false_alarms, recalls)
+
+
+def _curves(truth: Any, scores: Any) -> Curves:
+    # The last point is a convention, reached by no threshold.
+    precisions, recalls = (side[:-1] for side in precision_recall_curve(truth, scores)[:2])
+    reaching = np.searchsorted(-recalls, -RECALLS, side="right") - 1
+    return Curves(
+        recall=recall_at(FALSE_ALARM_RATES, truth, scores).tolist(),
+        precision=np.maximum.accumulate(precisions)[reaching].tolist(),
+    )
+
+
+def class_scores(names: list[str], counts: Any) -> list[ClassScore]:
+    return [
+        ClassScore(label=name, rows=counts[index].sum(), **rates(counts, index).model_dump())
+        for index, name in enumerate(names)
+    ]
+
+
+def evaluate(model: Model, data: Dataset, verdicts: pl.DataFrame | None = None) -> Evaluation:
+    """Score a model on labelled rows, by its `verdicts` on them if those are at hand."""
+    verdicts = model.verdicts(data.X) if verdicts is None else verdicts
     truth, flagged = is_attack(data.labels).cast(pl.UInt8).to_numpy(), verdicts["attack"].to_numpy()
     binary = confusion_matrix(truth, flagged, labels=[0, 1])
-    names, counts = model.classes, binary
+    names, counts, class_errors = model.classes, binary, None
     if model.multiclass:
         actual = spell_alike(data.families if model.families else data.labels, names)
         names = sorted({*names, *actual.unique()})
-        codes = (side.cast(pl.Enum(names)).to_physical().to_numpy() for side in (actual, verdicts["label"]))
+        codes = [side.cast(pl.Enum(names)).to_physical().to_numpy() for side in (actual, verdicts["label"])]
+        class_errors = error_statistics(*codes)
         counts = confusion_matrix(*codes, labels=range(len(names)))
     by_label = (
         pl.DataFrame({"label": data.labels, "flagged": flagged})
@@ -114,16 +155,18 @@ def evaluate(model: Model, data: Dataset) -> Evaluation:
         .agg(pl.len().alias("rows"), pl.mean("flagged"))
         .sort("rows", "label", descending=[True, False])
     )
+    overall, scores, both_sides = rates(binary), verdicts["score"], binary.sum(axis=1).all()
     return Evaluation(
-        **rates(binary).model_dump(),
+        **overall.model_dump(),
         rows=len(truth),
-        auc=roc_auc_score(truth, verdicts["score"]) if binary.sum(axis=1).all() else None,
+        auc=roc_auc_score(truth, scores) if both_sides else None,
+        balanced_accuracy=(overall.recall + 1 - overall.false_positive_rate) / 2 if both_sides else None,
+        recall_at_1_percent=recall_at(0.01, truth, scores) if both_sides else None,
         class_accuracy=_share(counts.trace(), counts.sum()),
         confusion_matrix=Confusion(labels=names, counts=counts.tolist()),
-        classes=[
-            ClassScore(label=name, rows=counts[index].sum(), **rates(counts, index).model_dump())
-            for index, name in enumerate(names)
-        ],
+        classes=class_scores(names, counts),
         labels=[LabelScore(**row) for row in by_label.iter_rows(named=True)],
         errors=error_statistics(truth, flagged),
+        class_errors=class_errors,
+        curves=_curves(truth, scores) if both_sides else None,
     )

@@ -2,26 +2,34 @@
 
 from seawall.console import printable
 from seawall.learn.select.contest import AllFeatures, Contest, Entry
-from seawall.outputs.scores import _columns
+from seawall.outputs.columns import aligned
+from seawall.words import percent
 
+ALL_COLUMNS = "all columns"
 _LINE_WIDTH = 100
 
 
 def describe_contest(result: Contest) -> str:
-    *swarms, control = result.results
-    held_out = control.held_out
-    heading = ["", "features", "fitness", *(["accuracy", "recall", "false positives"] if held_out else [])]
+    return "\n\n".join([*map(_chosen, result.results), aligned(standings(result)), "\n".join(notes(result))])
+
+
+def standings(result: Contest) -> list[list[str]]:
+    tried = ["accuracy", "recall", "false positives"] if result.all_features.held_out else []
     rows = [_row(entry.optimizer, entry) for entry in result.results]
-    notes = [f"Fitness is the best of {result.evaluations:,} evaluations; lower is better."]
-    notes.append(
-        f"The other figures are for 5 nearest neighbours on {held_out.rows:,} rows that no search saw."
-        if held_out
+    return [["", "features", "fitness", *tried], *rows, _row(ALL_COLUMNS, result.all_features)]
+
+
+def notes(result: Contest) -> list[str]:
+    *swarms, control = result.results
+    lines = [f"Fitness is the best of {result.evaluations:,} evaluations; lower is better."]
+    lines.append(
+        f"The other figures are for 5 nearest neighbours on {control.held_out.rows:,} rows that no search saw."
+        if control.held_out
         else "The table has too few distinct rows to try the subsets on unseen ones."
     )
     if beaten := [entry.optimizer for entry in swarms if entry.fitness >= control.fitness]:
-        notes.append(f"No fitter than random search: {', '.join(beaten)}.")
-    table = _columns([heading, *rows, _row("all columns", result.all_features)])
-    return "\n\n".join([*map(_chosen, result.results), table, "\n".join(notes)])
+        lines.append(f"No fitter than random search: {', '.join(beaten)}.")
+    return lines
 
 
 def _chosen(entry: Entry) -> str:
@@ -37,5 +45,4 @@ def _chosen(entry: Entry) -> str:
 def _row(name: str, entry: Entry | AllFeatures) -> list[str]:
     trial = entry.held_out
     shares = (trial.accuracy, trial.recall, trial.false_positive_rate) if trial else ()
-    cells = ("-" if share is None else f"{share:.2%}" for share in shares)
-    return [name, str(len(entry.features)), f"{entry.fitness:.4f}", *cells]
+    return [name, str(len(entry.features)), f"{entry.fitness:.4f}", *map(percent, shares)]

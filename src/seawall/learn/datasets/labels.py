@@ -16,6 +16,10 @@ def is_attack(labels: pl.Series) -> pl.Series:
     return ~as_text(labels).str.to_lowercase().is_in(_NORMAL_WORDS)
 
 
+def is_attack_label(label: str) -> bool:
+    return bool(is_attack(pl.Series([label])).item())
+
+
 def tidy_labels(column: pl.Series, benchmark: Benchmark, normal: Sequence[str] = ()) -> pl.Series:
     """Labels as text, null where a row has none. Those listed in `normal` become "normal"."""
     labels = as_text(column).str.strip_chars().replace("", None)

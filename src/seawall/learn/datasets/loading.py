@@ -3,8 +3,9 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,15 @@ from numpy.typing import NDArray
 
 from seawall.errors import SeawallError
 from seawall.inputs import Input
-from seawall.learn.columns import DataError, find_columns, name_some, take_columns
+from seawall.learn.columns import DataError, find_columns, take_columns
 from seawall.learn.datasets.benchmarks import PLAIN_TABLE, Benchmark, recognise
+from seawall.learn.datasets.clock import read_times
 from seawall.learn.datasets.labels import families_of, is_attack, spell_alike, tidy_labels
-from seawall.learn.datasets.leaks import leak_reason
+from seawall.learn.datasets.leaks import leak_reason, repeated_ids
 from seawall.learn.datasets.traffic import is_traffic, read_traffic
 from seawall.learn.features import FEATURES
 from seawall.tables import column_key, join_columns, read_table
-from seawall.words import count
+from seawall.words import count, some
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _TRAFFIC = Benchmark("traffic", marks=(), labels=("label",))
@@ -30,7 +32,7 @@ class Dataset:
     """Features `X` and, for each row, its label and its family of attack.
 
     `y` is 1 for an attack and 0 otherwise, or the label or family where that was asked for.
-    `dropped` gives the reason for each column that was left out.
+    `dropped` gives the reason for each column that was left out. `times` is read only on request.
     """
 
     X: pl.DataFrame = field(repr=False)
@@ -40,6 +42,21 @@ class Dataset:
     label_column: str
     dropped: dict[str, str]
     inputs: list[Input]
+    times: pl.Series | None = field(default=None, repr=False)
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        times = None if self.times is None else self.times[rows]
+        labels, families = self.labels[rows], self.families[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], labels=labels, families=families, times=times)
+
+    def without(self, reasons: dict[str, str]) -> Self:
+        """The same rows without some columns, each given with the reason."""
+        dropped = self.dropped | reasons
+        features = pl.DataFrame([column for column in self.X if column.name not in reasons])
+        if not features.width:
+            left_out = some([f"{name} ({reason})" for name, reason in dropped.items()], 12)
+            raise DataError(f"{self.inputs[0].path}: no column is left to learn from; dropped: {left_out}")
+        return replace(self, X=features, dropped=dropped)
 
 
 @dataclass
@@ -59,28 +76,47 @@ def load_dataset(
     normal: Sequence[str] = (),
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
+    time: str | bool = False,
 ) -> Dataset:
     """Load labelled files or folders as one table, without the columns that give the answer away.
 
     `label` names the label column, and `normal` adds to the labels that mean no attack.
-    `drop` and `keep` overrule the choice of columns.
+    `drop` and `keep` overrule the choice of columns. `time` reads the rows' times: from the column that
+    it names, or if it is True from the one that holds them.
     """
     files = _open_all(paths, own_columns=column_key(label or "label") != "label")
     label_column, labels, groups = _take_labels(files, [label] if label else [], normal, must=bool(label))
-    frame, dropped = _common_columns(files)
-    benchmark = files[0].benchmark
-    kept, unwanted = (_named(names, [*frame.columns, *dropped]) for names in (keep, drop))
+    frame, unshared = _common_columns(files)
+    kept, unwanted = (_named(names, [*frame.columns, *unshared]) for names in (keep, drop))
     attack = is_attack(labels)
-    for column in frame:
-        reason = "by request" if column.name in unwanted else leak_reason(column, attack, benchmark)
-        if reason and column.name not in kept:
-            dropped[column.name] = reason
-    features = pl.DataFrame([column for column in frame if column.name not in dropped])
-    if not features.width:
-        left_out = name_some([f"{name} ({reason})" for name, reason in dropped.items()])
-        raise DataError(f"{files[0].account.path}: no column is left to learn from; dropped: {left_out}")
     y = groups if families else labels if multiclass else attack.cast(pl.Int64)
-    return Dataset(features, y.to_numpy(), labels, groups, label_column, dropped, [f.account for f in files])
+    data = Dataset(frame, y.to_numpy(), labels, groups, label_column, unshared, [f.account for f in files])
+    clock = time if isinstance(time, str) else None
+    if time:
+        data.times = pl.concat([read_times(f.frame, clock, f.benchmark, f.account.path) for f in files])
+    reasons = {column.name: leak_reason(column, attack, files[0].benchmark) for column in frame}
+    reasons |= dict.fromkeys(find_columns(frame.columns, [clock] if clock else []).values(), "time")
+    reasons |= dict.fromkeys(unwanted.intersection(frame.columns), "by request")
+    data = data.without({name: reason for name, reason in reasons.items() if reason and name not in kept})
+    return data.without({name: "row id" for name in repeated_ids(data.X) if name not in kept})
+
+
+def load_counterpart(
+    paths: Paths, training: Dataset, *, label: str | None, normal: Sequence[str]
+) -> tuple[Dataset, Dataset]:
+    """Test rows for `training`, perhaps from another data set. Both come back with the columns they share."""
+    columns = training.X.columns
+    files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
+    for file in files:
+        shared = list(find_columns(file.frame.columns, columns, file.benchmark.key))
+        if len(shared) * 2 <= len(columns):
+            lacking = some([name for name in columns if name not in shared], 12)
+            raise DataError(
+                f"{file.account.path} is not laid out like {training.inputs[0].path}: it lacks {lacking}"
+            )
+        columns = shared
+    unshared = {name: "not in the test data" for name in training.X.columns if name not in columns}
+    return training.without(unshared), _test_set(files, columns, label, training.label_column, normal)
 
 
 def load_test_set(
@@ -88,6 +124,12 @@ def load_test_set(
 ) -> Dataset:
     """Load labelled rows for a model that takes `columns` and was trained with `usual_label`."""
     files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
+    return _test_set(files, columns, label, usual_label, normal)
+
+
+def _test_set(
+    files: list[_File], columns: Sequence[str], label: str | None, usual_label: str, normal: Sequence[str]
+) -> Dataset:
     label_column, labels, groups = _take_labels(files, [label or usual_label], normal, must=bool(label))
     features = _join([_take(file, columns) for file in files])
     attack = is_attack(labels).cast(pl.Int64).to_numpy()
@@ -140,7 +182,20 @@ def _open_table(path: str) -> _File:
         account.notes.append(
             f"by its {frame.height:,} rows this is the official {part} set, despite its name"
         )
-    return _File(_without_infinities(frame, account), table.whole, benchmark, account)
+    return _File(_without_infinities(_without_patterns(frame), account), table.whole, benchmark, account)
+
+
+def _without_patterns(frame: pl.DataFrame) -> pl.DataFrame:
+    """Polars takes `*` and `^...$` for patterns. An added underscore ends that, and look-ups ignore it."""
+    names = frame.columns
+    for index, name in enumerate(names):
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            while name in names:
+                name += "_"
+            names[index] = name
+    renamed = frame.clone()
+    renamed.columns = names
+    return renamed
 
 
 def _without_infinities(frame: pl.DataFrame, account: Input) -> pl.DataFrame:
@@ -182,7 +237,7 @@ def _label_column(file: _File, candidates: list[str], *, must: bool) -> str:
     if file.benchmark is _TRAFFIC:
         raise DataError(f"{file.account.path}: this traffic has no labels")
     problem = f"there is no column {candidates[0]}" if must else "no label column; name one with --label"
-    raise DataError(f"{file.account.path}: {problem}. Its columns: {name_some(file.frame.columns, 100)}")
+    raise DataError(f"{file.account.path}: {problem}. Its columns: {some(file.frame.columns, 100)}")
 
 
 def _common_columns(files: list[_File]) -> tuple[pl.DataFrame, dict[str, str]]:
@@ -191,7 +246,7 @@ def _common_columns(files: list[_File]) -> tuple[pl.DataFrame, dict[str, str]]:
     for file in files[1:]:
         shared = list(find_columns(file.frame.columns, names, file.benchmark.key))
         if len(shared) * 2 <= len(names):
-            lacking = name_some([name for name in names if name not in shared])
+            lacking = some([name for name in names if name not in shared], 12)
             raise DataError(
                 f"{file.account.path} is not laid out like {files[0].account.path}: it lacks {lacking}"
             )
@@ -217,5 +272,5 @@ def _join(frames: list[pl.DataFrame]) -> pl.DataFrame:
 def _named(names: Sequence[str], columns: list[str]) -> set[str]:
     found = find_columns(columns, names)
     if unknown := [name for name in names if name not in found]:
-        raise DataError(f"there is no column {name_some(unknown)}. The columns: {name_some(columns, 100)}")
+        raise DataError(f"there is no column {some(unknown, 12)}. The columns: {some(columns, 100)}")
     return set(found.values())

@@ -47,7 +47,7 @@ class Entry(BaseModel):
     features: list[str]
     fitness: float
     held_out: HeldOut | None
-    on_training: HeldOut | None = Field(None, exclude=True, repr=False)
+    on_training: HeldOut | None = Field(default=None, exclude=True, repr=False)
     curve: list[float]
 
 
@@ -55,7 +55,7 @@ class AllFeatures(BaseModel):
     features: list[str]
     fitness: float
     held_out: HeldOut | None
-    on_training: HeldOut | None = Field(None, exclude=True, repr=False)
+    on_training: HeldOut | None = Field(default=None, exclude=True, repr=False)
 
 
 class Contest(BaseModel):
@@ -69,7 +69,7 @@ class Contest(BaseModel):
     seed: int
     results: list[Entry]
     all_features: AllFeatures
-    correlations: dict[str, float] = Field({}, exclude=True, repr=False)
+    correlations: dict[str, float] = Field(default={}, exclude=True, repr=False)
 
 
 def hold_contest(

@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from sklearn.utils._param_validation import Interval
 
 from seawall.console import progress
+from seawall.learn.columns import DataError
 from seawall.learn.select.base import TableSelector
 from seawall.learn.select.fitness import Floats, Masks
 from seawall.learn.select.table import Indices, LabelledTable
@@ -55,6 +56,15 @@ class CorrelationSelector(TableSelector):
         support = scores > self.threshold
         support[np.lexsort((-scores, ~varies))[: self.min_features]] = True
         return support & varies
+
+
+def correlations(X: Any, y: Any) -> dict[str, float]:
+    """Each column's score, highest first, or none where the classes or the columns never vary."""
+    try:
+        scores = zip(X.columns, CorrelationSelector().fit(X, y).scores_.tolist(), strict=True)
+    except DataError:
+        return {}
+    return dict(sorted(scores, key=lambda score: -score[1]))
 
 
 def _correlations(cells: Floats, labels: Indices, class_shares: Floats) -> Floats:

@@ -1,0 +1,124 @@
+"""`compare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import BadParameter, Option
+
+from seawall.cli.learning import Data, Label, Normal, Report, check_output
+from seawall.console import tell
+
+
+def compare(
+    data: Data,
+    test: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DATA",
+            help="Test on these files: an official test set, or another data set.",
+            readable=False,
+        ),
+    ] = None,
+    recipes: Annotated[
+        list[str] | None,
+        Option(
+            "--recipe",
+            metavar="NAME",
+            help="A recipe, perhaps with changes: edos-ml:classifier=svm. Repeat it. Without it, default.",
+        ),
+    ] = None,
+    split: Annotated[
+        Literal["random", "kfold", "time", "order", "family"] | None,
+        Option(help="How to split DATA where there is no --test. Without it, random."),
+    ] = None,
+    runs: Annotated[
+        int | None,
+        Option(
+            min=1, max=1000, metavar="N", help="Runs, or folds. Usually 5; 3 on a fixed split; 1 a family."
+        ),
+    ] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="Split by the time in this column.")] = None,
+    withhold: Annotated[
+        list[str] | None, Option("--family", metavar="NAME", help="Withhold this family, not each in turn.")
+    ] = None,
+    sample: Annotated[
+        int | None, Option(min=20, metavar="ROWS", help="Train on a sample of this many rows, to save time.")
+    ] = None,
+    multiclass: Annotated[
+        bool, Option("--multiclass", help="Learn each label, not only attack or not.")
+    ] = False,
+    families: Annotated[bool, Option("--families", help="Learn a benchmark's families of attack.")] = False,
+    label: Label = None,
+    normal: Normal = None,
+    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Use a column that would be left out.")
+    ] = None,
+    variants: Annotated[
+        bool | None,
+        Option(
+            "--variants/--no-variants",
+            help="Also try each recipe once without selection, with random search, at 5 and 10 features and so "
+            "on. --report turns it on.",
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Runs side by side. Usually one a core, up to 4.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    report: Report = None,
+) -> None:
+    """Train and test recipes on the same splits, beside boosted trees and the majority class.
+
+    \b
+    seawall compare KDDTrain+.txt --test KDDTest+.txt --recipe default --recipe gscso-ihnn
+    seawall compare flows.csv --split family --report comparison.html
+    """
+    asked = {
+        "--test": test and "test",
+        "--split": split,
+        "--time": time and "time",
+        "--family": withhold and "family",
+    }
+    if len({kind for kind in asked.values() if kind}) > 1:
+        given = " and ".join(option for option, kind in asked.items() if kind)
+        raise BadParameter(f"{given} ask for different splits")
+    if report:
+        check_output(report, [*data, *(test or ())])
+
+    from seawall.learn import compare as comparing
+    from seawall.learn.compare.contenders import line_up
+    from seawall.outputs.comparison import describe_comparison
+    from seawall.outputs.scores import tell_inputs
+
+    names = line_up(recipes or ["default"])
+    arena = comparing.set_up(
+        data,
+        test=test,
+        split=split,
+        runs=runs,
+        time=time,
+        withhold=withhold or (),
+        sample=sample,
+        multiclass=multiclass,
+        families=families,
+        label=label,
+        normal=normal or (),
+        drop=drop or (),
+        keep=keep or (),
+        seed=seed,
+    )
+    tell_inputs([*arena.data.inputs, *(arena.test.inputs if test else ())], arena.audit.dropped)
+    with_variants = bool(report) if variants is None else variants
+    result = comparing.compare(arena, names, variants=with_variants, workers=workers)
+    for message in dict.fromkeys(line for entry in result.results for line in entry.runs[0].messages):
+        tell(message)
+    if as_json and result.audit.give_aways:
+        tell(f"these columns nearly give the label away by themselves: {', '.join(result.audit.give_aways)}")
+    print(json.dumps(result.model_dump()) if as_json else describe_comparison(result))
+    if report:
+        from seawall.outputs.html.comparison import write_report
+
+        write_report(result, report)

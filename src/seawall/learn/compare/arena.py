@@ -1,0 +1,144 @@
+"""From files to audited rows and their splits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from seawall.errors import SeawallError
+from seawall.learn.columns import DataError
+from seawall.learn.compare import audit
+from seawall.learn.compare.protocols import PROTOCOLS, Deck, Split
+from seawall.learn.compare.results import Audit
+from seawall.learn.compare.trial import Trial
+from seawall.learn.datasets.labels import is_attack
+from seawall.learn.datasets.loading import Dataset, Paths, load_counterpart, load_dataset
+from seawall.learn.splits import at_most
+from seawall.words import count, some
+
+
+@dataclass
+class Arena:
+    """Audited rows and their splits. A split's test rows are rows of `test`, which may be `data` itself."""
+
+    protocol: str
+    data: Dataset
+    test: Dataset
+    splits: list[Split]
+    audit: Audit
+    seed: int
+    families: bool
+    notes: list[str]
+
+    def trial(self, name: str, run: int) -> Trial:
+        split = self.splits[run]
+        parts = self.data.take(split.training), self.test.take(split.test)
+        return Trial(name, split.name, (self.seed + run) % 2**32, *parts, self.families, in_detail=run == 0)
+
+    def sampled(self, size: int) -> Self:
+        """The same tests, after training on about `size` rows, among them some of every label."""
+        if all(len(split.training) <= size for split in self.splits):
+            return self
+        codes = self.data.labels.rank("dense").to_numpy().astype(np.intp) - 1
+        splits = [
+            replace(
+                split, training=at_most(size, split.training, codes, np.random.default_rng([self.seed, run]))
+            )
+            for run, split in enumerate(self.splits)
+        ]
+        note = f"Each run trains on a sample of about {size:,} of its training rows."
+        return replace(self, splits=splits, notes=[*self.notes, note])
+
+
+def set_up(
+    data: Paths,
+    *,
+    test: Paths | None = None,
+    split: str | None = None,
+    runs: int | None = None,
+    time: str | None = None,
+    withhold: Sequence[str] = (),
+    sample: int | None = None,
+    multiclass: bool = False,
+    families: bool = False,
+    label: str | None = None,
+    normal: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    seed: int = 0,
+) -> Arena:
+    """Load, audit and split labelled files.
+
+    The keywords are the options of `seawall compare`, and `withhold` is its `--family`.
+    """
+    split = split or ("family" if withhold else "time" if time else None)
+    if test and split:
+        raise SeawallError("test files make the split, so they go with no other kind of split")
+    if split and not (split in PROTOCOLS and PROTOCOLS[split].deal):
+        known = ", ".join(name for name, protocol in PROTOCOLS.items() if protocol.deal)
+        raise SeawallError(f"there is no split called {split!r}; choose from: {known}")
+    rows = load_dataset(
+        data,
+        label=label,
+        multiclass=multiclass,
+        families=families,
+        normal=normal,
+        drop=drop,
+        keep=keep,
+        time=split == "time" and (time or True),
+    )
+    if len(set(is_attack(rows.labels.unique()))) < 2:
+        raise DataError(
+            f"a comparison needs attacks and normal rows, and the label column {rows.label_column} holds "
+            f"only {some(rows.labels.unique().sort().to_list(), 12)}. "
+            "The labels normal, benign and 0 mean no attack; --normal names another"
+        )
+    rows = audit.without_label_copies(rows, keep)
+    if test:
+        arena = _given_split(*load_counterpart(test, rows, label=label, normal=normal), runs, seed, families)
+    else:
+        arena = _own_splits(rows, split or "random", runs, withhold, seed, families)
+    return arena.sampled(sample) if sample else arena
+
+
+def _given_split(training: Dataset, test: Dataset, runs: int | None, seed: int, families: bool) -> Arena:
+    protocol = "official" if training.inputs[0].format == test.inputs[0].format else "cross"
+    everything = np.arange(training.X.height), np.arange(test.X.height)
+    splits = [Split(f"run {run + 1}", *everything) for run in range(runs or PROTOCOLS[protocol].usual_runs)]
+    distinct, conflicts = audit.distinct_rows(training)
+    found = Audit(
+        dropped=training.dropped,
+        give_aways=audit.give_aways(training.take(distinct)),
+        conflicts=conflicts,
+        overlap=audit.overlap(training, test),
+    )
+    return Arena(protocol, training, test, splits, found, seed, families, [])
+
+
+def _own_splits(
+    data: Dataset, protocol: str, runs: int | None, withhold: Sequence[str], seed: int, families: bool
+) -> Arena:
+    notes = []
+    if data.times is not None:
+        if untimed := data.times.null_count():
+            notes.append(f"Left out for want of a time: {count(untimed, 'row')}.")
+        # In time order, so that the copy which is kept is the earliest.
+        data = data.take(np.argsort(data.times.to_numpy(), kind="stable")[: data.X.height - untimed])
+    distinct, conflicts = audit.distinct_rows(data)
+    duplicates, data = data.X.height - len(distinct), data.take(distinct)
+    deal = PROTOCOLS[protocol].deal
+    assert deal
+    splits = list(deal(Deck(data, audit.kin(data.X), runs or PROTOCOLS[protocol].usual_runs, seed, withhold)))
+    attack = is_attack(data.labels).to_numpy()
+    for split in splits:
+        if not len(split.test) or len(np.unique(attack[split.training])) < 2:
+            lack = "both attacks and normal rows to train on" if len(split.test) else "rows to test on"
+            raise DataError(
+                f"the {protocol} split of these {count(data.X.height, 'distinct row')} leaves {split.name} "
+                f"without {lack}"
+            )
+    found = Audit(
+        dropped=data.dropped, give_aways=audit.give_aways(data), duplicates=duplicates, conflicts=conflicts
+    )
+    return Arena(protocol, data, data, splits, found, seed, families, notes)

@@ -1,0 +1,96 @@
+"""One recipe trained and tested once."""
+
+import io
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from joblib import parallel_config
+from threadpoolctl import threadpool_limits
+
+from seawall.errors import SeawallError
+from seawall.learn.compare.contenders import MAJORITY, build
+from seawall.learn.compare.results import Run
+from seawall.learn.datasets.loading import Dataset
+from seawall.learn.inspection import inspect
+from seawall.learn.metrics import evaluate
+from seawall.learn.model import Model
+from seawall.learn.model_file import save_model
+from seawall.learn.training import train
+
+_RESCORED_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`in_detail` also sizes the model, looks inside it and scores it on its own training rows."""
+
+    name: str
+    split: str
+    seed: int
+    training: Dataset
+    test: Dataset
+    families: bool
+    in_detail: bool
+
+    def run(self) -> Run:
+        pipeline = build(self.name, self.seed)
+        # Trials run side by side, so their messages are collected and their progress bars stay off.
+        with _one_thread(), redirect_stderr(io.StringIO()) as said:
+            start = time.process_time()
+            try:
+                model = train(
+                    pipeline, self.training, recipe=self.name, families=self.families, seed=self.seed
+                )
+            except SeawallError as error:
+                raise SeawallError(f"{self.name} ({self.split}): {error}") from error
+            trained = time.process_time()
+            verdicts = model.verdicts(self.test.X)
+            predicted = time.process_time()
+            run = Run(
+                split=self.split,
+                seed=self.seed,
+                training_rows=model.rows,
+                train_seconds=trained - start,
+                predict_seconds=predicted - trained,
+                model_bytes=None,
+                test=evaluate(model, self.test, verdicts),
+            )
+            if self.in_detail:
+                some = np.random.default_rng(0).permutation(self.training.X.height)[:_RESCORED_ROWS]
+                run.on_training = evaluate(model, self.training.take(some))
+                run.insides, run.model_bytes = inspect(pipeline, self.training.X), _size(model)
+        run.messages = _own_lines(said.getvalue().splitlines())
+        return run
+
+
+def _own_lines(lines: Sequence[str]) -> list[str]:
+    return [line.removeprefix("seawall: ") for line in lines if line.startswith("seawall: ")]
+
+
+def _size(model: Model) -> int:
+    if model.recipe == MAJORITY:
+        return 0
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(model, path := Path(folder) / "model")
+        return path.stat().st_size
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums depend on how they are shared among threads, and results must not depend on the workers."""
+    torch = sys.modules.get("torch")
+    usual = torch.get_num_threads() if torch else None
+    with threadpool_limits(1), parallel_config(backend="sequential"):
+        try:
+            if torch:
+                torch.set_num_threads(1)
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(usual)

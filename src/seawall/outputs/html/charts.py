@@ -1,0 +1,81 @@
+"""Line charts, as the data that `static/charts.js` draws."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from seawall.console import printable
+
+Style = Literal["line", "area", "envelope", "reference"]
+Axis = Literal["number", "share", "time"]
+_MOST_POINTS = 250
+
+
+@dataclass
+class Line:
+    """A `reference` is dashed: the usual level, chance or random search. An `envelope` is pale."""
+
+    name: str
+    values: Iterable[float | None]
+    style: Style = "line"
+
+
+@dataclass
+class Mark:
+    """A stretch of time. `tone` is a severity, or `notice`."""
+
+    start: float
+    end: float
+    label: str
+    tone: str
+
+
+@dataclass
+class Chart:
+    title: str
+    x: Sequence[float]
+    lines: list[Line]
+    x_name: str
+    x_axis: Axis = "number"
+    y_axis: Axis = "number"
+    log_x: bool = False
+    log_y_from: float | None = None
+    stepped: bool = False
+    from_zero: bool = False
+    height: int = 240
+    marks: list[Mark] = field(default_factory=list)
+
+    def data(self) -> dict[str, Any]:
+        lines = [
+            {"name": printable(line.name), "style": line.style, "values": list(map(_short, line.values))}
+            for line in self.lines
+        ]
+        # Times are long and alike, so each is written as its distance from the first.
+        origin = float(self.x[0]) if self.x_axis == "time" else 0
+        x = [_whole(round(float(value) - origin, 6)) for value in self.x]
+        settings = {name: value for name, value in vars(self).items() if value and name != "title"}
+        return settings | {"origin": origin, "x": x, "lines": lines, "marks": list(map(vars, self.marks))}
+
+
+def _whole(value: float) -> float:
+    return int(value) if value.is_integer() else value
+
+
+def _short(value: float | None) -> float | None:
+    return None if value is None or not math.isfinite(value) else _whole(float(f"{value:.4g}"))
+
+
+def by_step(title: str, x_name: str, curves: Mapping[str, Sequence[float]], reference: str = "") -> Chart:
+    """Curves over steps counted from 1, such as evaluations or epochs."""
+    longest = max(map(len, curves.values()))
+    steps = np.unique(np.linspace(0, longest - 1, _MOST_POINTS).round().astype(int))
+    lines = [
+        Line(
+            name, [c[k] if k < len(c) else None for k in steps], "reference" if name == reference else "line"
+        )
+        for name, c in curves.items()
+    ]
+    return Chart(title, (steps + 1).tolist(), lines, x_name)

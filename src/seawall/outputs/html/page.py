@@ -1,0 +1,73 @@
+"""What every report shares: escaping, the inlined style and script, and a policy that allows nothing else."""
+
+import base64
+import hashlib
+from decimal import Decimal
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from seawall import words
+from seawall.console import printable
+from seawall.files import replacing
+
+_STYLES = ("uplot/uPlot.min.css", "page.css")
+_SCRIPTS = ("uplot/uPlot.iife.min.js", "charts.js")
+
+
+def _shown(value: object) -> object:
+    """Escaping leaves control characters, and those that reverse the text around them."""
+    is_plain = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(str(value)) if is_plain and not str(value).isprintable() else value
+
+
+def _quantity(value: float) -> str:
+    """Precise enough to check a price by, and never with an exponent."""
+    return f"{value:,.0f}" if value >= 1000 else format(Decimal(f"{value:.4g}"), "f")
+
+
+def _weighted(classes: list[Any], figure: str) -> float:
+    return fmean([getattr(score, figure) for score in classes], [score.rows for score in classes])
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals["words"] = words
+    environment.filters |= {
+        "percent": words.percent,
+        "rule": words.rule,
+        "quantity": _quantity,
+        "thousands": "{:,.0f}".format,
+        "weighted": _weighted,
+    }
+    return environment
+
+
+def _inlined(names: tuple[str, ...]) -> Markup:
+    return Markup("\n".join((files(__package__) / "static" / name).read_text("utf-8") for name in names))
+
+
+def write_page(template: str, path: str | Path, **context: Any) -> None:
+    script = _inlined(_SCRIPTS)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = templates().get_template(template)
+    text = page.render(
+        style=_inlined(_STYLES), script=script, script_hash=digest, version=version("seawall"), **context
+    )
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode())
