@@ -62,12 +62,15 @@ def _inlined(names: tuple[str, ...]) -> Markup:
     return Markup("\n".join((files(__package__) / "static" / name).read_text("utf-8") for name in names))
 
 
-def write_page(template: str, path: str | Path, **context: Any) -> None:
+def render_page(template: str, **context: Any) -> str:
     script = _inlined(_SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = templates().get_template(template)
-    text = page.render(
+    return page.render(
         style=_inlined(_STYLES), script=script, script_hash=digest, version=version("seawall"), **context
     )
+
+
+def write_page(template: str, path: str | Path, **context: Any) -> None:
     with replacing(path) as scratch:
-        scratch.write_bytes(text.encode())
+        scratch.write_bytes(render_page(template, **context).encode())

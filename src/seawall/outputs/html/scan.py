@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from seawall.outputs.html.charts import Chart, Mark
-from seawall.outputs.html.page import write_page
+from seawall.outputs.html.page import render_page, write_page
 from seawall.outputs.html.timeline import timeline
 from seawall.results import SEVERITIES, Incident, Report, Result
 
@@ -34,6 +34,14 @@ def card(number: str, report: Told, points: int = _OPEN_POINTS) -> Card[Told]:
 
 
 def write_report(result: Result, path: str | Path) -> None:
+    write_page("scan.html", path, **_context(result))
+
+
+def render_report(result: Result, template: str, **more: Any) -> str:
+    return render_page(template, **_context(result), **more)
+
+
+def _context(result: Result) -> dict[str, Any]:
     gravest = sorted(result.incidents, key=lambda incident: -SEVERITIES.index(incident.severity))
     incidents = [
         card(str(place + 1), incident, _OPEN_POINTS if place < _OPEN else _FOLDED_POINTS)
@@ -48,9 +56,7 @@ def write_report(result: Result, path: str | Path) -> None:
         for c in incidents
     ]
     costs = [incident.cost.usd for incident in gravest if incident.cost]
-    write_page(
-        "scan.html",
-        path,
+    return dict(  # noqa: C408
         result=result,
         severities=Counter(incident.severity for incident in gravest),
         attack_cost=sum(costs) if costs else None,
