@@ -3,7 +3,7 @@
 import tomllib
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, ValidationError, field_validator
 
@@ -50,6 +50,15 @@ class Deployment(Strict):
     scale_in_minutes: int = Field(default=15, gt=0)
 
 
+class Waf(Strict):
+    """The AWS WAF web ACL to which rules are applied."""
+
+    web_acl: str | None = None
+    """Its name, or its ARN, which also gives the scope and the region."""
+    scope: Literal["REGIONAL", "CLOUDFRONT"] = "REGIONAL"
+    region: str | None = None
+
+
 class Settings(Strict):
     protect: list[IPvAnyNetwork] = []
     proxies: list[IPvAnyNetwork] = []
@@ -60,6 +69,14 @@ class Settings(Strict):
     prices: str = "aws"
     deployment: Deployment = Deployment()
     expected: list[Expected] = []
+    waf: Waf = Waf()
+
+    def for_reading(self) -> dict[str, Any]:
+        return {
+            "proxies": list(map(str, self.proxies)),
+            "timezone": self.timezone,
+            "log_format": self.log_format,
+        }
 
 
 def read_toml(path: Path) -> dict[str, Any]:

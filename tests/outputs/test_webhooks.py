@@ -1,0 +1,174 @@
+"""The outbox, against servers on loopback."""
+
+import json
+import logging
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from seawall.errors import SeawallError
+from seawall.outputs.receivers import Receiver
+from seawall.outputs.webhooks import Outbox
+from tests.incidents import HOSTILE, incident
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.keys.append(self.headers["Idempotency-Key"])
+        status, headers = self.server.answers.pop(0) if self.server.answers else (200, {})
+        if status == 200:
+            self.server.taken.append(body)
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.taken, server.answers, server.keys = [], [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/s3cret"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def outbox(tmp_path):
+    made = []
+
+    def make(*urls, **options):
+        made.append(Outbox(tmp_path / "alerts.db", urls, first_backoff=0.01, **options))
+        return made[-1]
+
+    yield make
+    for box in made:
+        box.stop(1)
+
+
+def fill(box, *activities):
+    for number, activity in enumerate(activities):
+        box.put(incident(id=str(number)), activity)
+    return box
+
+
+def ids(server):
+    return "".join(body["incident"]["id"] for body in server.taken)
+
+
+def until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_alerts_arrive_in_order_through_failures(server, outbox):
+    server.answers = [(500, {}), (404, {}), (302, {"Location": "/other"}), (429, {"Retry-After": "soon"})]
+    box = fill(outbox(server.url), "opened", "changed", "ended")
+    assert box.drain(20) == 0
+    assert ids(server) == "012"
+    assert [body["activity"] for body in server.taken] == ["opened", "changed", "ended"]
+    assert (len(set(server.keys[:5])), len(set(server.keys))) == (1, 3)
+    assert box.counts() == {"queued": 0, "sent": 3, "retried": 4, "refused": 0, "dropped": 0}
+    assert box.problems() == []
+
+
+@pytest.mark.parametrize("pause", ["600", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_retry_after_is_honoured(server, outbox, pause):
+    server.answers = [(429, {"Retry-After": pause})]
+    box = fill(outbox(server.url), "opened")
+    box.start()
+    until(box.problems)
+    assert (box.drain(0.3), len(server.keys)) == (1, 1)
+
+
+def test_a_refused_alert_does_not_hold_up_the_rest(server, outbox):
+    server.answers = [(400, {})]
+    box = fill(outbox(server.url), "opened", "opened")
+    assert (box.drain(20), ids(server), box.counts()["refused"]) == (0, "1", 1)
+
+
+def test_a_silent_receiver_delays_no_other(server, outbox):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        box = outbox(f"http://127.0.0.1:{silent.getsockname()[1]}/", server.url)
+        box.start()
+        fill(box, *["opened"] * 5)
+        until(lambda: box.counts()["sent"] == 5)
+        assert (ids(server), box.counts()["queued"], box.counts()["retried"]) == ("01234", 5, 0)
+
+
+def test_a_full_queue_drops_changes_first_and_counts_them(server, outbox):
+    box = fill(outbox(server.url, capacity=3), "opened", "opened", "changed", "ended", "ended")
+    assert (box.drain(20), ids(server), box.counts()["dropped"]) == (0, "134", 2)
+
+
+def test_alerts_outlive_a_killed_process(server, outbox, tmp_path, pytestconfig):
+    script = """if True:
+        import os, pathlib, sys
+        from seawall.outputs.webhooks import Outbox
+        from tests.incidents import incident
+        Outbox(pathlib.Path(sys.argv[1]), sys.argv[2:]).put(incident(id="7"), "opened")
+        os.kill(os.getpid(), 9)
+    """
+    command = [sys.executable, "-c", script, tmp_path / "alerts.db", server.url]
+    assert subprocess.run(command, cwd=pytestconfig.rootpath, check=False).returncode == -9
+    assert (outbox(server.url).drain(20), ids(server)) == (0, "7")
+
+
+def test_urls_stay_secret(server, outbox, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.answers = [(503, {"Retry-After": "600"})]
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        box = fill(outbox(server.url, f"http://127.0.0.1:{closed.getsockname()[1]}/s3cret"), "opened")
+        box.start()
+        until(lambda: len(box.problems()) == 2)
+        box.stop(5)
+    assert box.problems()[0] == "webhook 1: it answered with status 503"
+    assert "s3cret" not in f"{box.problems()} {caplog.text} {(tmp_path / 'alerts.db').read_bytes()}"
+
+
+@pytest.mark.parametrize(
+    "url", ["s3cret", "ftp://127.0.0.1/s3cret", "http://127.0.0.1:s3cret/", "slack+", "http://"]
+)
+def test_a_bad_url_is_named_by_its_number(outbox, url):
+    with pytest.raises(SeawallError, match=r"^webhook 1: not an http:// or https:// URL$"):
+        outbox(url)
+
+
+def test_slack_gets_text_that_cannot_mention_or_link(server, outbox):
+    box = outbox(f"slack+{server.url}", f"ocsf+{server.url}")
+    box.put(incident({"agent": HOSTILE}, target=HOSTILE, evidence=["<" * 5000] * 9), "opened")
+    assert box.drain(20) == 0
+    message, finding = sorted(server.taken, key=lambda body: "class_uid" in body)
+    assert finding["class_uid"] == 2004
+    assert "<" not in json.dumps(message)
+    assert "&lt;!channel&gt;" in message["text"]
+    assert [0 < len(block["text"]["text"]) <= 3000 for block in message["blocks"]] == [True] * 3
+
+
+def test_slack_is_known_by_its_host():
+    assert "blocks" in json.loads(Receiver("https://hooks.slack.com/services/x", 1).body(incident(), "ended"))
+
+
+def test_a_file_of_another_format_is_left_alone(outbox, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "alerts.db")) as other:
+        other.execute("PRAGMA user_version = 99")
+    with pytest.raises(SeawallError, match=r"alerts\.db: it has format 99"):
+        outbox()
+    (tmp_path / "alerts.db").write_text("something else" * 20)
+    with pytest.raises(SeawallError, match=r"alerts\.db: file is not a database"):
+        outbox()
