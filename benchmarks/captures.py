@@ -13,7 +13,8 @@ from measure import SEAWALL, best, header, row
 
 from seawall.simulate.capture import write_pcap
 from seawall.simulate.connections import openings, sessions
-from seawall.simulate.network import MORNING, WEB, Period
+from seawall.simulate.network import WEB
+from seawall.simulate.period import MORNING, Period
 
 NFSTREAM = (
     "import sys, nfstream; nfstream.NFStreamer(source=sys.argv[1], n_dissections=0).to_csv(sys.argv[2])"

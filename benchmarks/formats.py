@@ -15,7 +15,8 @@ from measure import SEAWALL, best, header, row
 
 from seawall.simulate import FORMATS
 from seawall.simulate.connections import sessions, with_bytes
-from seawall.simulate.network import MORNING, WEB, Period
+from seawall.simulate.network import WEB
+from seawall.simulate.period import MORNING, Period
 from seawall.sources import Options, Reading
 
 DUCKDB = """

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from isal import igzip_lib, isal_zlib
+from isal import igzip_lib
 
 from seawall.errors import DamagedInputError, SeawallError
 
@@ -31,6 +31,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"\xfd7zXZ\x00": lzma.LZMADecompressor,
 }
 _CHUNK = 2**20
+_CORRUPTION: tuple[Any, ...] = (OSError, lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError)
 
 
 class _Decompressed(io.BufferedIOBase):
@@ -51,7 +52,7 @@ class _Decompressed(io.BufferedIOBase):
                 raise DamagedInputError("the compressed data is cut off")
             try:
                 plain: bytes = self._member.decompress(data, min(size, _CHUNK))
-            except (OSError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error) as error:
+            except _CORRUPTION as error:
                 raise DamagedInputError(f"the compressed data is corrupt: {error}") from error
             self._given += len(plain)
             if self._given > max(MAX_RATIO * self._stored.consumed, 2**26):
@@ -84,6 +85,8 @@ class Stream:
         self._ended = False
         self._damage: str | None = None
         self._taken = 0
+        self.live = False
+        """For a pipe: give what has come, and do not wait to fill a buffer."""
         self._packed: Stream | None = None
 
     @staticmethod
@@ -111,14 +114,28 @@ class Stream:
 
     def peek(self, size: int) -> bytes:
         """The next `size` bytes, or all that remain, without consuming them."""
-        self._ahead = self.read(size) + self._ahead
+        live, self.live = self.live, False
+        # On a pipe, a few lines are all there may be to go by for some time.
+        while (
+            live
+            and self._ahead.count(b"\n") < 2
+            and len(self._ahead) < size
+            and (part := self._guarded(self._raw.read1, size))
+        ):
+            self._ahead += part
+        self._ahead = self.read(min(size, len(self._ahead)) if live else size) + self._ahead
+        self.live = live
         return self._ahead[:size]
 
     def read(self, size: int) -> bytes:
         """Only the end of the input, or damage, gives fewer than `size` bytes."""
         parts, self._ahead = [self._ahead[:size]], self._ahead[size:]
         size -= len(parts[0])
-        while size and (part := self._guarded(self._raw.read1, min(size, _CHUNK))):
+        while (
+            size
+            and not (self.live and parts[-1])
+            and (part := self._guarded(self._raw.read1, min(size, _CHUNK)))
+        ):
             parts.append(part)
             size -= len(part)
         data = b"".join(parts)
@@ -128,12 +145,23 @@ class Stream:
 
     def readinto(self, buffer: memoryview) -> int:
         """Like `read`, but for a plain file without a copy."""
-        first = self.read(min(len(self._ahead) or 1, len(buffer)))
+        first = self.read(len(buffer) if self.live else min(len(self._ahead) or 1, len(buffer)))
         filled = len(first)
         buffer[:filled] = first
-        while filled < len(buffer) and (count := self._guarded(self._raw.readinto1, buffer[filled:])):
+        while (
+            filled < len(buffer)
+            and not self.live
+            and (count := self._guarded(self._raw.readinto1, buffer[filled:]))
+        ):
             filled += count
         return filled
+
+    def skip(self, size: int) -> None:
+        if not self.compressed and self._raw.seekable() and size > len(self._ahead):
+            self._raw.seek(size - len(self._ahead), os.SEEK_CUR)
+            self._ahead, size = b"", 0
+        while size and (part := self.read(min(size, _CHUNK))):
+            size -= len(part)
 
     def _guarded(self, read: Callable[[Any], Any], argument: Any) -> Any:
         got = None
@@ -149,7 +177,8 @@ class Stream:
 @contextmanager
 def open_input(source: str | Path | io.BufferedIOBase) -> Iterator[Stream]:
     """Open a file, or standard input for `-`. Errors give the cause and leave the name to the caller."""
-    raw: Any = sys.stdin.buffer if source == STANDARD_INPUT else source
+    # Not `sys.stdin`: Python aborts at exit if another thread is still waiting on that.
+    raw: Any = os.fdopen(0, "rb", closefd=False) if source == STANDARD_INPUT else source
     with ExitStack() as stack:
         if isinstance(raw, str | Path):
             try:

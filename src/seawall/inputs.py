@@ -35,6 +35,23 @@ class Input:
         if place is not None:
             self.first_skipped.setdefault(reason, place)
 
+    def unuse(self, reason: str, count: int) -> None:
+        """For records that were read well and could not be used after all."""
+        self.used -= count
+        self.skipped[reason] = self.skipped.get(reason, 0) + count
+
+    def absorb(self, other: "Input") -> None:
+        self.use(other.used)
+        for reason, count in other.skipped.items():
+            self.skip(reason, count)
+        self.format, self.error = other.format or self.format, other.error or self.error
+
+    def take(self) -> "Input":
+        """What was counted since the last call."""
+        taken = Input(self.path, self.format, self.read, self.used, self.skipped)
+        self.read, self.used, self.skipped = 0, 0, {}
+        return taken
+
 
 @dataclass
 class Totals:

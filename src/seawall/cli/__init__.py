@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seawall.cli import comparison, learning, selection, simulation, traffic
+from seawall.cli import comparison, learning, selection, simulation, traffic, watching
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(simulation.demo)
 app.command()(traffic.scan)
 app.command()(traffic.flows)
+app.command()(watching.watch)
 app.command()(simulation.simulate)
 app.command()(learning.train)
 app.command()(learning.predict)

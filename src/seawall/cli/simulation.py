@@ -11,24 +11,58 @@ Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same tra
 
 
 def simulate(
-    scenario: Annotated[str, typer.Argument(help="bad-day, quiet, or an attack's kind such as syn_flood.")],
+    scenario: Annotated[
+        str,
+        typer.Argument(
+            help="bad-day, quiet, or events joined by commas, such as drain or flash_crowd,syn_flood."
+        ),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
     format_name: Annotated[
-        str,
+        str | None,
         typer.Option(
-            "--format", metavar="NAME", help="aws-vpc, azure, gcp-vpc, zeek, netflow, ipfix or pcap."
+            "--format",
+            metavar="NAME",
+            help="aws-vpc (the default), azure, gcp-vpc, zeek, netflow, ipfix, pcap or access-log.",
         ),
-    ] = "aws-vpc",
+    ] = None,
     seed: Seed = 0,
+    history: Annotated[
+        int | None,
+        typer.Option(min=1, max=50_000, metavar="MINUTES", help="Ordinary traffic before the first event."),
+    ] = None,
+    size: Annotated[
+        float | None, typer.Option(min=0.001, help="The events' size, each in its own unit.")
+    ] = None,
+    curve: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Follow the load in a CSV of times and counts.")
+    ] = None,
+    curve_from: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Where in the curve to start.")
+    ] = None,
+    into: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Add the events to these real logs.")
+    ] = None,
 ) -> None:
-    """Write labelled traffic: an ordinary background, and the scenario's attacks.
+    """Write labelled traffic: an ordinary background, and the scenario's events.
 
     \b
     seawall simulate bad-day --format zeek -o traffic/
+    seawall simulate drain --into /var/log/nginx/access.log -o drill/
     """
     from seawall.simulate import write
 
-    for path in write(scenario, format_name, output, seed):
+    for path in write(
+        scenario,
+        format_name,
+        output,
+        seed,
+        history=history,
+        size=size,
+        curve=curve,
+        curve_from=curve_from,
+        into=into,
+    ):
         print(path)
 
 
@@ -38,11 +72,15 @@ def demo(
     ] = Path("seawall-demo"),
     seed: Seed = 0,
 ) -> None:
-    """Simulate a bad day on a small cloud network, and scan it."""
+    """Simulate a bad day on a small cloud network, scan it, and write the report."""
     from seawall import scanning
     from seawall.outputs import terminal
+    from seawall.outputs.html.scan import write_report
     from seawall.simulate import write
 
     *logs, labels = write("bad-day", "aws-vpc", output, seed)
     tell(f"simulated flow logs are in {output}, and the attacks that they hold are listed in {labels}")
-    terminal.show_result(scanning.scan(logs))
+    result = scanning.scan(logs)
+    terminal.show_result(result)
+    write_report(result, output / "report.html")
+    tell(f"the report is in {output / 'report.html'}")

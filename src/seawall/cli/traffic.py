@@ -23,6 +23,11 @@ class DateOrder(StrEnum):
     mdy = "mdy"
 
 
+class Lines(StrEnum):
+    json = "json"
+    ocsf = "ocsf"
+
+
 class Records(StrEnum):
     flows = "flows"
     requests = "requests"
@@ -59,19 +64,37 @@ Sampling = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Exporters sample 1 packet in N, whatever they announce."),
 ]
+Model = Annotated[Path | None, typer.Option(metavar="FILE", help="Run a trained model as one more detector.")]
+Protect = Annotated[
+    list[str] | None, typer.Option(metavar="CIDR", help="Your own addresses; may be repeated.")
+]
+Prices = Annotated[
+    str | None, typer.Option(metavar="NAME|FILE", help="aws (the default), gcp, azure or your own file.")
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Settings.  [default: seawall.toml, if there is one]")
+]
+Webhook = Annotated[
+    list[str] | None, typer.Option(metavar="URL", help="Post each incident here; may be repeated.")
+]
 
 
 def scan(
     paths: Paths,
     as_json: Json = False,
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Run a trained model as one more detector.")
-    ] = None,
-    protect: Annotated[
-        list[str] | None, typer.Option(metavar="CIDR", help="Your own addresses; may be repeated.")
-    ] = None,
+    model: Model = None,
+    protect: Protect = None,
     since: Since = None,
     until: Until = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML page that works offline.")
+    ] = None,
+    lines: Annotated[
+        Lines | None, typer.Option(help="Print an incident a line, as plain JSON or as OCSF.")
+    ] = None,
+    webhook: Webhook = None,
+    prices: Prices = None,
+    config: Config = None,
     fail_on: Annotated[
         Severity | None, typer.Option(help="Exit with status 3 if an incident is this severe or worse.")
     ] = None,
@@ -89,21 +112,34 @@ def scan(
     seawall scan s3://my-logs/AWSLogs/ --since 2026-09-01 --json
     tcpdump -c 100000 -w - | seawall scan -
     """
-    from seawall import scanning
+    from seawall import scanning, settings
     from seawall.outputs import terminal
     from seawall.sources import problems
 
-    options = _given(
+    options = given(
         since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
-        date_order=date_order, proxies=proxy, sampling=sampling, model=model, protect=protect,
+        date_order=date_order, proxies=proxy, sampling=sampling, model=model, protect=protect, prices=prices,
     )  # fmt: skip
-    result = scanning.scan(paths, **options)
+    result = scanning.scan(paths, settings=settings.load(config), **options)
     for problem in problems(result.inputs):
         tell(problem)
     if as_json:
         print(result.model_dump_json(indent=1, ensure_ascii=True))
+    elif lines:
+        from seawall.outputs.lines import line
+
+        for incident in result.incidents:
+            print(line(incident, "opened", lines.value))
     else:
         terminal.show_result(result)
+    if report:
+        from seawall.outputs.html.scan import write_report
+
+        write_report(result, report)
+    if webhook:
+        from seawall.outputs.lines import deliver
+
+        deliver(result.incidents, webhook)
     worse = list(Severity)[list(Severity).index(fail_on) :] if fail_on else []
     if any(incident.severity in worse for incident in result.incidents):
         raise typer.Exit(FAILED_ON_SEVERITY)
@@ -131,6 +167,7 @@ def flows(
     date_order: Dates = None,
     proxy: Proxy = None,
     sampling: Sampling = None,
+    config: Config = None,
 ) -> None:
     """Write the records of captures and logs, and say what was read.
 
@@ -138,6 +175,7 @@ def flows(
     seawall flows capture.pcap -o flows.parquet
     seawall flows logs/ --host 10.0.1.10 -o flows.csv
     """
+    from seawall import settings
     from seawall.outputs import flow_files, terminal
     from seawall.sources import Options, Reading, problems
 
@@ -148,11 +186,11 @@ def flows(
         raise typer.BadParameter(
             "standard output cannot take both the records and --json", param_hint="--output"
         )
-    options = _given(
+    options = given(
         since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
         date_order=date_order, proxies=proxy, sampling=sampling, records=records,
     )  # fmt: skip
-    reading = Reading(paths, Options(**options))
+    reading = Reading(paths, Options(**settings.load(config).for_reading() | options))
     written = flow_files.write(reading, output, hosts=host or ())
     for problem in problems(reading.inputs):
         tell(problem)
@@ -162,5 +200,5 @@ def flows(
         terminal.show_flows(reading.inputs, reading.totals, written, output)
 
 
-def _given(**options: Any) -> dict[str, Any]:
+def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}

@@ -4,6 +4,7 @@ A key keeps the mean of each of its past hours, and what is usual is a median of
 nor a ramp moves it. A minute in which an attack is suspected is not learned, nor is a gap in the logs.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ LEAST_MINUTES = 10
 SUSPECT = 2
 """A minute is not learned when its suspect part is this many times the usual whole."""
 
-_STATE = np.dtype([("hour", "i8"), ("total", "f8"), ("held", "i8"), ("usual", "f8")])
+_STATE = np.dtype([("hour", "i8"), ("total", "f8"), ("held", "f8"), ("usual", "f8")])
 
 
 class Clock:
@@ -31,13 +32,13 @@ class Clock:
         self.origin: int | None = None
         self.covered = np.zeros(0, np.int64)
         """For each hour, a bit for each minute."""
-        self._last = 0
+        self.latest = 0
 
     def advance(self, minutes: NDArray[np.int64]) -> None:
         """`minutes` are those that have records, in order."""
         if self.origin is None:
-            self.origin = self._last = int(minutes[0])
-        gaps = np.diff(minutes, prepend=self._last)
+            self.origin = self.latest = int(minutes[0])
+        gaps = np.diff(minutes, prepend=self.latest)
         quiet = [
             minutes[(gaps > back) & (gaps <= LONGEST_SILENCE + 1)] - back
             for back in range(1, LONGEST_SILENCE + 1)
@@ -45,7 +46,7 @@ class Clock:
         hours, bits = np.divmod(np.concatenate([minutes, *quiet]) - self.origin, 60)
         self.covered = np.pad(self.covered, (0, int(hours.max()) + 1 - len(self.covered)))
         np.bitwise_or.at(self.covered, hours, 1 << bits)
-        self._last = int(minutes[-1])
+        self.latest = int(minutes[-1])
 
     @property
     def minutes(self) -> int:
@@ -55,29 +56,27 @@ class Clock:
 class Baseline:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._slots: dict[int, int] = {}
+        self._slots: dict[tuple[Any, ...], int] = {}
         self._free: list[int] = []
         self._swept = -1
         self._states = np.zeros(0, _STATE)
         self._means = np.zeros((0, HOURS), np.float32)
 
-    def usual(self, minutes: pl.DataFrame) -> pl.Series:
-        """Learn from rows of `key`, `minute`, `amount` and `suspect`, sorted by minute.
-
-        Returns what was usual for each before its minute, or null where that is not known.
-        """
-        offsets = minutes["minute"].to_numpy() - self._clock.origin
-        keys = minutes["key"].unique(maintain_order=True)
-        slots = minutes["key"].replace_strict(
-            keys, [self._slot(key, int(offsets[0]) // 60) for key in keys], return_dtype=pl.Int64
-        )
-        usual = np.empty(len(minutes))
-        amounts, suspects = (np.array(minutes[name], np.float64) for name in ("amount", "suspect"))
+    def usual(self, windows: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
+        """Learn from the sums of windows, in time order. Returns what was usual before each, or null."""
+        offsets = windows["minute"].to_numpy() - self._clock.origin
+        firsts = windows.filter(pl.col("key").is_first_distinct())
+        # Slots go by the values themselves, since a hash could change with the next release of Polars.
+        places = [self._slot(key, int(offsets[0]) // 60) for key in firsts.select(keys).iter_rows()]
+        slots = np.array(windows["key"].replace_strict(firsts["key"], places, return_dtype=pl.Int64))
+        amounts, suspects, shares = (np.array(windows[name]) for name in ("amount", "suspect", "share"))
+        usual = np.empty(len(windows))
         _learn(
-            np.array(slots),
+            slots,
             offsets,
             amounts,
             suspects,
+            shares,
             self._clock.covered,
             self._states,
             self._means,
@@ -86,7 +85,7 @@ class Baseline:
         )
         return pl.Series("usual", usual, nan_to_null=True)
 
-    def _slot(self, key: int, hour: int) -> int:
+    def _slot(self, key: tuple[Any, ...], hour: int) -> int:
         if key in self._slots:
             return self._slots[key]
         if not self._free and not self._make_room(hour):
@@ -123,6 +122,7 @@ def _learn(
     minutes: Any,
     amounts: Any,
     suspects: Any,
+    shares: Any,
     covered: Any,
     states: Any,
     means: Any,
@@ -146,8 +146,8 @@ def _learn(
             # In the first hour, the minutes so far are all that there is to go by.
             learned = _count_bits(covered[hour] & ((1 << minutes[at] % 60) - 1)) - state.held
             usual[at] = state.total / learned if learned >= LEAST_MINUTES else np.nan
-        if suspects[at] > SUSPECT * usual[at]:
-            state.held += 1
+        if suspects[at] > SUSPECT * usual[at] * shares[at]:
+            state.held += shares[at]
         else:
             state.total += amounts[at]
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from seawall import addresses
+from seawall.detect import bystanders
 from seawall.detect.findings import BILLED, Facts, Finding, Story, Usage
 from seawall.detect.rules import MINUTE_OF_WINDOW, WEIGHT, Family
 from seawall.detect.tally import RATED, Tally
@@ -23,8 +24,18 @@ _SUMS = pl.col(pl.Float64).sum()
 class Case:
     """`expected` is the user's name for traffic that they said would come."""
 
-    def __init__(self, family: Family, subject: int, opened: int, expected: str | None = None) -> None:
-        self.family, self.subject, self.opened, self.expected = family, subject, opened, expected
+    def __init__(
+        self,
+        family: Family,
+        subject: int,
+        number: int,
+        opened: int | None = None,
+        expected: str | None = None,
+    ) -> None:
+        self.family, self.subject, self.number, self.expected = family, subject, number, expected
+        self.opened = opened
+        """The window in which a rule that can open a case first fired."""
+        self.bystanders: pl.DataFrame | None = None
         self.last_claim = self.patience = 0
         self._latest_records: dict[int, int] = {}
         self._triggers: dict[int, str] = {}
@@ -70,22 +81,27 @@ class Case:
         elif story.severity is None:
             report = Notice(**common, evidence=story.evidence + story.outcome)
         else:
-            triggers = [
-                text for rule, text in self._triggers.items() if self.family.rules[rule].kind == story.kind
+            rules = self.family.rules
+            trigger = self._triggers[
+                min(self._triggers, key=lambda at: (not rules[at].opens, rules[at].kind != story.kind))
             ]
-            trigger = next(iter(triggers or self._triggers.values()))
             report = Incident(
                 **common,
                 severity=max(story.severity, "high" if from_own else "low", key=SEVERITIES.index),
                 direction="inbound" if not from_own else "internal" if to_own else "outbound",
-                detected_at=moment(self._latest_records[story.shown_at or self.opened]),
+                detected_at=moment(self._latest_records[story.shown_at or self.opened or 0]),
                 peak=_peak(facts, story),
                 sources=sources.model_copy(update={"forged": story.forged}),
                 evidence=[*story.evidence, *_culprit(facts, sources, story, from_own), trigger],
                 outcome=story.outcome,
                 sensors=_sensors(facts, sensors),
             )
-        return Finding(report, _usage(facts, story), self.family.name, self.subject, facts.sample)
+        others = (
+            bystanders.arriving(facts.sample.clear(), facts.sample)
+            if self.bystanders is None and isinstance(report, Incident)
+            else self.bystanders
+        )
+        return Finding(report, _usage(facts, story), self.family.name, self.subject, facts.sample, others)
 
     def _facts(self, series: pl.DataFrame, seconds: float) -> tuple[Facts, Sources]:
         sample, totals = self._tally.sample(), series.select(_SUMS).row(0, named=True)
@@ -213,5 +229,6 @@ def _usage(facts: Facts, story: Story) -> Usage:
     work[places] = minutes["busy"] / 60_000
     # A log's times can make a minute's traffic look like an instant's.
     seconds = max(facts.seconds, MINUTE / SECOND * (len(minutes) - 1), 0.001)
-    usage = Usage(seconds, **{name: facts.totals[name] for name in BILLED}, scales=story.scales)
+    billed: dict[str, Any] = {name: facts.totals[name] for name in BILLED}
+    usage = Usage(seconds, **billed, scales=story.scales)
     return replace(usage, load=load, work=work) if load.any() else usage

@@ -4,33 +4,51 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
+from seawall.detect import bystanders
 from seawall.detect.cases import Case
 from seawall.detect.memory import Memory
 from seawall.detect.rules import MINUTE_OF_WINDOW, Family, in_lanes
 from seawall.detect.watch import Watch
 from seawall.records import MINUTE
 
+_CLAIMED_AT = pl.col("claimed_at")
+
 
 class Docket:
     def __init__(self, family: Family) -> None:
         self.family = family
-        self._watch = Watch(family.rules, family.horizon)
+        self._watch = Watch()
         self._open: dict[tuple[int, str | None], Case] = {}
         self._over: list[Case] = []
         self._leftovers: Case | None = None
+        self._numbered = 0
+        # Seconds are judged before their minute is whole, and its rows must still be told what they claimed.
+        self._this_minute = pl.DataFrame()
 
-    def hear(self, rows: pl.DataFrame, memory: Memory, latest_records: Mapping[int, int]) -> pl.DataFrame:
-        """File what the rules claim in these windows. Returns the rows that are left for later families."""
+    def hear(
+        self, rows: pl.DataFrame, everything: pl.DataFrame, memory: Memory, latest_records: Mapping[int, int]
+    ) -> pl.DataFrame:
+        """File what the rules claim of `rows`, and return those that are left for later families."""
         family = self.family
         mine = in_lanes(rows, family.lanes)
-        claimed = self._watch.claim(family.select(mine, memory) if len(mine) else mine)
-        self._leave_over(self._watch.dropped)
+        claimed = self._watch.claim(
+            family.select(mine, memory) if len(mine) else mine, family.rules, family.horizon
+        )
+        self._leave_over(self._watch.take_dropped())
+        timely = self._this_minute
         if len(claimed):
-            self._file(claimed, latest_records)
+            filed = self._file(memory.vouched.marked(claimed), latest_records)
             # A row claimed in a later minute than its own must not change how its minute was judged.
-            timely = claimed.filter((pl.col("claimed_at") - 1) // MINUTE == MINUTE_OF_WINDOW)
-            rows = family.explains(timely, rows)
-        return rows
+            timely = pl.concat(
+                [timely, filed.filter((_CLAIMED_AT - 1) // MINUTE == MINUTE_OF_WINDOW)],
+                how="diagonal_relaxed",
+            )
+        if timely.is_empty():
+            return rows
+        self._this_minute = timely.filter((MINUTE_OF_WINDOW + 1) * MINUTE > max(latest_records))
+        if not family.harmless:
+            self._note_bystanders(timely, everything)
+        return family.explains(timely, rows)
 
     def close(self, now: int) -> list[Case]:
         """The cases that are over by now, each given once."""
@@ -38,56 +56,69 @@ class Docket:
             if now - case.last_claim > case.patience:
                 self._over.append(self._open.pop(key))
         over, self._over = self._over, []
-        return over
+        return [case for case in over if case.opened is not None]
 
     def finish(self) -> Iterator[Case]:
         """The cases still open at the end of the records."""
         self._leave_over(self._watch.unclaimed)
-        yield from self._open.values()
+        yield from (case for case in self._open.values() if case.opened is not None)
         if self._leftovers:
             yield self._leftovers
 
     def _leave_over(self, rows: pl.DataFrame) -> None:
-        if (
-            (family := self.family.leftovers)
-            and len(rows)
-            and len(rows := rows.filter(family.rules[0].where))
-        ):
-            self._leftovers = self._leftovers or Case(family, 0, 0)
+        family = self.family.leftovers
+        if family and len(rows) and len(rows := rows.filter(family.rules[0].where)):
+            self._leftovers = self._leftovers or Case(family, 0, number=0, opened=0)
             self._leftovers.absorb(rows.with_columns(rule=0, claimed_at="window"), {})
 
-    def _file(self, claimed: pl.DataFrame, latest_records: Mapping[int, int]) -> None:
-        family, rule, time = self.family, pl.col("rule"), pl.col("claimed_at")
+    def _file(self, claimed: pl.DataFrame, latest_records: Mapping[int, int]) -> pl.DataFrame:
+        """Give each claimed row to a case, and return the rows with its number."""
+        family, rule = self.family, pl.col("rule")
         who = (family.subject, "expected")
         quiets = {at: it.quiet or family.quiet for at, it in enumerate(family.rules)}
         openers = [at for at, it in enumerate(family.rules) if it.opens]
-        ticks = claimed.group_by(*who, time).agg(
+        ticks = claimed.group_by(*who, _CLAIMED_AT).agg(
             patience=rule.replace_strict(quiets).max(), opens=rule.is_in(openers).any()
         )
-        episodes: dict[Case, list[int]] = {}
-        ticks = ticks.sort(time, *who).with_row_index("tick")
-        for tick, subject, expected, now, patience, opens in ticks.iter_rows():
+        cases: dict[int, Case] = {}
+        numbers = []
+        ticks = ticks.sort(_CLAIMED_AT, *who)
+        for subject, expected, now, patience, opens in ticks.iter_rows():
             case = self._open.get((subject, expected))
-            if case and now - case.last_claim > min(case.patience, patience):
-                if not opens:
-                    continue
-                self._over.append(self._open.pop((subject, expected)))
-                case = None
-            if not case and opens:
-                case = self._open[subject, expected] = Case(family, subject, now, expected)
-            if case:
-                case.last_claim, case.patience = now, patience
-                episodes.setdefault(case, []).append(tick)
-        cases = list(episodes)
-        numbers = pl.DataFrame(
-            [(tick, at) for at, case in enumerate(cases) for tick in episodes[case]],
-            {"tick": pl.UInt32, "case": pl.Int64},
-            orient="row",
-        )
+            # A case that never opened is kept only as long as its rows might be the start of one.
+            if case is None or now - case.last_claim > (
+                min(case.patience, patience) if case.opened else 5 * MINUTE
+            ):
+                self._over += [case] if case else []
+                self._numbered += 1
+                case = self._open[subject, expected] = Case(
+                    family, subject, self._numbered, expected=expected
+                )
+            case.last_claim, case.patience, case.opened = (
+                now,
+                patience,
+                case.opened or (now if opens else None),
+            )
+            cases[case.number] = case
+            numbers.append(case.number if case.opened else -case.number)
         filed = claimed.join(
-            ticks.join(numbers, on="tick").select(*who, time, "case"),
+            ticks.select(*who, _CLAIMED_AT, case=pl.Series(numbers)),
             on=[*who, "claimed_at"],
             nulls_equal=True,
         )
-        for (at,), rows in filed.partition_by("case", as_dict=True, include_key=False).items():
-            cases[at].absorb(rows, latest_records)
+        for (number,), rows in (
+            filed.with_columns(pl.col("case").abs())
+            .partition_by("case", as_dict=True, include_key=False)
+            .items()
+        ):
+            cases[number].absorb(rows, latest_records)
+        return filed.filter(pl.col("case") > 0)
+
+    def _note_bystanders(self, timely: pl.DataFrame, everything: pl.DataFrame) -> None:
+        near = bystanders.near(everything, timely)
+        cases = {case.number: case for case in (*self._open.values(), *self._over)}
+        for (number,), claimed in timely.partition_by("case", as_dict=True).items():
+            if number in cases:
+                cases[number].bystanders = bystanders.sampled(
+                    cases[number].bystanders, bystanders.arriving(near, claimed)
+                )

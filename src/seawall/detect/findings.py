@@ -106,3 +106,4 @@ class Finding:
     family: str
     subject: int
     sample: pl.DataFrame
+    bystanders: pl.DataFrame | None

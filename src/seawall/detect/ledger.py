@@ -11,6 +11,7 @@ from seawall.results import Series
 
 # Under this share of its minute's bytes, a row cannot be among the dearest, which bounds what is kept.
 _LEAST_SHARE = 0.001
+_CHARTED_MINUTES = 62 * 1440
 _KEPT = 200_000
 
 
@@ -18,7 +19,7 @@ class Ledger:
     def __init__(self, unit: str) -> None:
         self._unit = unit
         self.totals = dict.fromkeys(BILLED, 0.0)
-        self._minutes: list[pl.DataFrame] = []
+        self._minutes = pl.DataFrame(schema={"minute": pl.Int64, "amount": pl.Float64, "usual": pl.Float64})
         self._spenders: dict[str, pl.DataFrame] = {}
 
     def add(self, rows: pl.DataFrame, memory: Memory) -> None:
@@ -26,7 +27,10 @@ class Ledger:
         sums = rows.select((pl.col(BILLED) * WEIGHT).sum()).row(0, named=True)
         self.totals = {name: total + sums[name] for name, total in self.totals.items()}
         amount = (pl.col("packets") + pl.col("reply_packets")) * WEIGHT
-        self._minutes.append(memory.minutes("all", rows, ["width"], amount))
+        minutes = memory.windows("all", rows.with_columns(all=0), ["all"], amount).select(
+            "minute", "amount", "usual"
+        )
+        self._minutes = pl.concat([self._minutes, minutes], rechunk=True).tail(_CHARTED_MINUTES)
         self._add_spenders(rows)
 
     def _add_spenders(self, rows: pl.DataFrame) -> None:
@@ -75,8 +79,8 @@ class Ledger:
         ]
 
     def series(self) -> list[Series]:
-        if not self._minutes:
+        if self._minutes.is_empty():
             return []
-        minutes = pl.concat(self._minutes).select(pl.col("minute") * 60, pl.col("amount", "usual") / 60)
+        minutes = self._minutes.select(pl.col("minute") * 60, pl.col("amount", "usual") / 60)
         times, values, usual = (column.to_list() for column in minutes)
         return [Series(unit=self._unit, step=60, times=times, values=values, usual=usual)]

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from seawall.detect.baselines import Baseline, Clock
-from seawall.detect.rules import MINUTE_OF_WINDOW, Keys, Rule, key_of
+from seawall.detect.bystanders import Vouched
+from seawall.detect.rules import MINUTE_OF_WINDOW, Rule, key_of
 from seawall.detect.watch import Watch
+from seawall.records import MINUTE
 
 
 class Memory:
@@ -14,45 +16,58 @@ class Memory:
 
     def __init__(self) -> None:
         self.clock = Clock()
+        self.vouched = Vouched()
         self._baselines: dict[str, Baseline] = {}
         self._habits: dict[str, Watch] = {}
 
-    def minutes(
+    def windows(
         self,
         name: str,
         rows: pl.DataFrame,
-        keys: Keys,
+        keys: Sequence[str],
         amount: pl.Expr,
         suspect: pl.Expr | None = None,
         least: float = 0,
     ) -> pl.DataFrame:
-        """For each `key` and `minute`, the `amount` and the `usual` one. An amount under `least` counts as none."""
+        """For each key and window: the `amount`, its `suspect` part, and the `usual` amount a minute.
+
+        Under `least` a minute counts as none. `settled` says that an hour of history stands behind it.
+        """
         sums = rows.select(
+            *keys,
+            "window",
+            "width",
             key=key_of(keys),
-            minute=MINUTE_OF_WINDOW,
             amount=amount,
             suspect=0 if suspect is None else suspect,
         )
-        sums = sums.cast({"amount": pl.Float64, "suspect": pl.Float64}).group_by("key", "minute").sum()
-        sums = sums.filter(pl.col("amount") >= least).sort("minute", "key")
-        if sums.is_empty():
-            return sums.with_columns(usual=pl.col("amount"))
+        sums = sums.group_by(place=key_of(("key", "window"))).agg(
+            pl.first("key", *keys, "window"),
+            pl.sum("amount", "suspect").cast(pl.Float64),
+            share=pl.max("width") / MINUTE,
+        )
+        sums = (
+            sums.filter(pl.col("amount") >= least * pl.col("share"))
+            .sort("window", "key")
+            .with_columns(minute=MINUTE_OF_WINDOW)
+        )
         if name not in self._baselines:
             self._baselines[name] = Baseline(self.clock)
-        return sums.with_columns(self._baselines[name].usual(sums))
+        usual = self._baselines[name].usual(sums, keys) if len(sums) else pl.col("amount")
+        return sums.with_columns(usual=usual, settled=pl.col("minute") >= (self.clock.origin or 0) + 60)
 
     def habitual(self, name: str, rows: pl.DataFrame, rules: Sequence[Rule], horizon: int) -> pl.DataFrame:
         """The rows of clients that rules fire on, their earlier ones included, each in the window that showed it."""
-        if name not in self._habits:
-            self._habits[name] = Watch(rules, horizon)
-        claimed = self._habits[name].claim(rows)
+        claimed = self._habits.setdefault(name, Watch()).claim(rows, rules, horizon)
         if claimed.is_empty():
             return rows.clear().with_columns(habit=pl.lit(0))
         return claimed.with_columns(window="claimed_at", habit="rule").select(*rows.columns, "habit")
 
 
-def beside(rows: pl.DataFrame, keys: Keys, minutes: pl.DataFrame, **names: str | pl.Expr) -> pl.DataFrame:
-    """Give each row columns of `minutes` for its key and minute, under new names."""
-    place = key_of((key_of(keys), MINUTE_OF_WINDOW)).alias("place")
-    known = minutes.select(place=key_of(("key", "minute")), **names)
-    return rows.with_columns(place).join(known, on="place", how="left", maintain_order="left").drop("place")
+def beside(
+    rows: pl.DataFrame, keys: Sequence[str], windows: pl.DataFrame, **names: str | pl.Expr
+) -> pl.DataFrame:
+    """Give each row columns of `windows` for its key and window, under new names."""
+    places = rows.select(place=key_of((key_of(keys), "window")))
+    found = places.join(windows.select("place", **names), on="place", how="left", maintain_order="left")
+    return rows.with_columns(found.drop("place"))

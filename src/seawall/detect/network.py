@@ -35,19 +35,18 @@ class Learned:
 
 
 class Network:
-    def __init__(self, protect: Sequence[addresses.Network]) -> None:
-        self._protect = protect
+    def __init__(self) -> None:
         self.subnets = Learned()
         self._gateways = Learned()
 
-    def placed(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def placed(self, rows: pl.DataFrame, protect: Sequence[addresses.Network]) -> pl.DataFrame:
         """Add `src_own` and `dst_own` and what is billed, and leave one copy of what passed through a NAT gateway."""
         ends = {
-            f"{end}_own": addresses.within(pl.col(end), self._protect or addresses.PRIVATE)
+            f"{end}_own": addresses.within(pl.col(end), protect or addresses.PRIVATE)
             for end in ("src", "dst")
         }
         rows = rows.with_columns(**ends)
-        if not self._protect:
+        if not protect:
             self.subnets.add(_central_subnets(rows))
             rows = rows.with_columns(
                 pl.col(f"{end}_own") | self.subnets.has(addresses.subnet(pl.col(end)))

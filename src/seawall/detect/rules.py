@@ -104,10 +104,15 @@ class Family:
     """Columns of its own whose totals its story needs."""
     weighs: str = "packets"
     """The column by which sources are ranked, and that is charted."""
+    harmless: bool = False
+    """Whether it has no use for a record of its targets' other traffic."""
     leftovers: "Family | None" = None
     """Tells of the suspect rows that no rule claimed, all in one notice."""
     explains: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame] = lambda claimed, rows: rows
     """Removes from `rows` those that this family's claimed rows account for, so that later families skip them."""
+
+    def __deepcopy__(self, memo: object) -> "Family":
+        return self
 
 
 def key_of(keys: Keys) -> pl.Expr:

@@ -20,9 +20,13 @@ _DISTINCT = {"sources": ("src",), "hosts": ("dst",), "ports": ("protocol", "port
 class Tally:
     def __init__(self, summed: Sequence[str], weighs: str) -> None:
         self._summed = (*COUNTED, *summed)
-        self._size = (pl.col(weighs) * WEIGHT).clip(1)
+        self._weighs = weighs
         self._waiting: list[pl.DataFrame] = []
         self._parts: dict[str, pl.DataFrame] = {}
+
+    @property
+    def _size(self) -> pl.Expr:
+        return (pl.col(self._weighs) * WEIGHT).clip(1)
 
     def add(self, rows: pl.DataFrame) -> None:
         self._waiting.append(rows)

@@ -75,59 +75,65 @@ class Watch:
     Rows marked `context` count towards the rules' measures and are never claimed.
     """
 
-    def __init__(self, rules: Sequence[Rule], horizon: int) -> None:
-        self._rules, self._horizon = rules, horizon
+    def __init__(self) -> None:
         self._recent: pl.DataFrame | None = None
-        self.dropped = pl.DataFrame()
+        self._dropped = pl.DataFrame()
+
+    def take_dropped(self) -> pl.DataFrame:
         """The rows that the last call let go of unclaimed."""
+        dropped, self._dropped = self._dropped, pl.DataFrame()
+        return dropped
 
     @property
     def unclaimed(self) -> pl.DataFrame:
         return pl.DataFrame() if self._recent is None else self._recent.filter(~pl.col("claimed"))
 
-    def claim(self, suspects: pl.DataFrame) -> pl.DataFrame:
+    def claim(self, suspects: pl.DataFrame, rules: Sequence[Rule], horizon: int) -> pl.DataFrame:
         """The rows claimed in these windows, with `rule`, `claimed_at` and what was `measured` then."""
-        self.dropped = pl.DataFrame()
         if suspects.is_empty():
             return pl.DataFrame()
         since: int = suspects.select(pl.min("window")).item()
-        longest = max(rule.horizon or self._horizon for rule in self._rules)
+        longest = max(rule.horizon or horizon for rule in rules)
         recent = suspects.with_columns(
             expires=_expiry(longest), claimed=pl.col("context") if "context" in suspects else False
         )
         if self._recent is not None:
             recent = pl.concat([self._recent, recent], how="diagonal_relaxed")
         recent = recent.with_row_index("row")
-        found = [claims for at in range(len(self._rules)) if len(claims := self._claims(at, recent, since))]
+        found = [
+            claims
+            for at, rule in enumerate(rules)
+            if len(claims := _claims(at, rule, horizon, recent, since))
+        ]
         claimed = pl.DataFrame()
         if found:
             claims = pl.concat(found).sort("claimed_at", "rule").unique("row", keep="first")
             claimed = recent[claims["row"]].hstack(claims.drop("row")).drop("row", "claimed", "expires")
             recent = recent.with_columns(recent["claimed"].scatter(claims["row"], True))
         live = pl.col("expires") > pl.max("window")
-        self._recent, self.dropped = (
+        self._recent, self._dropped = (
             recent.filter(live).drop("row"),
             recent.filter(~live, ~pl.col("claimed")).drop("row"),
         )
         return claimed
 
-    def _claims(self, position: int, recent: pl.DataFrame, since: int) -> pl.DataFrame:
-        rule = self._rules[position]
-        rows = _measures_of(rule, recent.with_columns(expires=_expiry(rule.horizon or self._horizon)))
-        fired = _firings(rule, rows, since) if len(rows) else rows
-        if fired.is_empty():
-            return fired
-        distinct = pl.col("distinct") if rule.distinct else pl.lit(0)
-        measured = pl.struct("total", "rate", "horizon", distinct=distinct.cast(pl.Int64))
-        fired = fired.select("key", claimed_at="time", measured=measured).sort("claimed_at")
-        waiting = rows.filter(~pl.col("claimed")).select("row", "key", "window", "expires").sort("window")
-        joined = waiting.join_asof(
-            fired,
-            left_on="window",
-            right_on="claimed_at",
-            by="key",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        claimed = joined.filter(pl.col("claimed_at") < pl.col("expires"))
-        return claimed.select("row", "claimed_at", "measured", rule=pl.lit(position))
+
+def _claims(position: int, rule: Rule, horizon: int, recent: pl.DataFrame, since: int) -> pl.DataFrame:
+    rows = _measures_of(rule, recent.with_columns(expires=_expiry(rule.horizon or horizon)))
+    fired = _firings(rule, rows, since) if len(rows) else rows
+    if fired.is_empty():
+        return fired
+    distinct = pl.col("distinct") if rule.distinct else pl.lit(0)
+    measured = pl.struct("total", "rate", "horizon", distinct=distinct.cast(pl.Int64))
+    fired = fired.select("key", claimed_at="time", measured=measured).sort("claimed_at")
+    waiting = rows.filter(~pl.col("claimed")).select("row", "key", "window", "expires").sort("window")
+    joined = waiting.join_asof(
+        fired,
+        left_on="window",
+        right_on="claimed_at",
+        by="key",
+        strategy="forward",
+        check_sortedness=False,
+    )
+    claimed = joined.filter(pl.col("claimed_at") < pl.col("expires"))
+    return claimed.select("row", "claimed_at", "measured", rule=pl.lit(position))

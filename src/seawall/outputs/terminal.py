@@ -12,10 +12,10 @@ import typer
 
 from seawall.console import printable
 from seawall.inputs import Input, Totals
-from seawall.words import KINDS, count, size, some, span
+from seawall.words import KINDS, count, money, rule, size, some, span
 
 if TYPE_CHECKING:
-    from seawall.results import Incident, Result
+    from seawall.results import Cost, Incident, Report, Result, Spending
 
 _COLOURS = {"critical": "magenta", "high": "red", "medium": "yellow", "low": "cyan"}
 _IN_FULL, _IN_BRIEF = 10, 40
@@ -38,15 +38,61 @@ def show_result(result: "Result") -> None:
             typer.echo(f"{_headline(incident)} from {_senders(incident, 1)}, {incident.start:%Y-%m-%d %H:%M}")
         more = f"and {len(rest) - _IN_BRIEF:,} more; " if len(rest) > _IN_BRIEF else ""
         typer.echo(f"{more}--json has the evidence for all")
+    _show_hosts(result)
     if result.notices:
         typer.secho("\nUnusual, but judged harmless", bold=True)
-        for notice in result.notices[:_IN_FULL]:
+        for notice in sorted(result.notices, key=lambda it: -(it.cost.usd if it.cost else 0))[:_IN_FULL]:
+            price = f" ({money(notice.cost.usd)})" if notice.cost and notice.cost.usd >= 0.005 else ""
             _line(
-                "  - ", f"{notice.target}, {_period(notice.start, notice.end)}: {'; '.join(notice.evidence)}"
+                "  - ",
+                f"{_title(notice)}, {_period(notice.start, notice.end)}{price}: {'; '.join(notice.evidence)}",
             )
+        if len(result.notices) > _IN_FULL:
+            typer.echo(f"  and {len(result.notices) - _IN_FULL:,} more; --json has them all")
+    _show_spending(result.spending)
     typer.secho("\nWhat this input could not show", bold=True)
     for gap in result.coverage:
         _line("  - ", gap)
+
+
+def _show_hosts(result: "Result") -> None:
+    reports = {report.id: report for report in (*result.incidents, *result.notices)}
+    if busy := [host for host in result.hosts if len(host.incidents + host.notices) > 1]:
+        typer.secho("\nWhat your own hosts did", bold=True)
+        for host in busy[:_IN_FULL]:
+            _line(
+                "  - ",
+                f"{host.address}: {some([_title(reports[id]) for id in host.incidents + host.notices], 8)}",
+            )
+
+
+def _show_spending(spending: "Spending") -> None:
+    if not spending.cost.items:
+        return
+    typer.secho(f"\nAll this traffic cost {money(spending.cost.usd)}", bold=True)
+    for title, spenders in (("Who", spending.who), ("What", spending.what)):
+        _line(f"  {title:<8}", ", ".join(f"{it.name} ({money(it.usd)})" for it in spenders[:3]))
+    _line("          ", spending.cost.assumptions[0])
+
+
+def _cost(cost: "Cost | None") -> list[str]:
+    if not cost or cost.usd_per_day < 0.005:
+        return []
+    items = ", ".join(f"{item.name}: {item.quantity:.3g} {item.unit}" for item in cost.items)
+    return [f"{money(cost.usd)} so far, {money(cost.usd_per_day)} a day at this rate ({items})"]
+
+
+def _title(report: "Report") -> str:
+    return f"{KINDS[report.kind]} {printable(report.target)}"
+
+
+def event(incident: "Incident", activity: str) -> str:
+    """One line for a log."""
+    when = incident.detected_at if activity == "opened" else incident.end
+    told = (
+        f"{when:%Y-%m-%d %H:%M:%S} {activity:<7} {incident.id} {incident.severity.upper()} {_title(incident)}"
+    )
+    return printable(f"{told}, {incident.direction}: {incident.evidence[0]}")
 
 
 def show_flows(inputs: list[Input], totals: Totals, written: int, path: Path | None) -> None:
@@ -90,7 +136,14 @@ def _first(inputs: list[Input], reason: str) -> str:
 
 def _show_incident(incident: "Incident") -> None:
     typer.echo(f"{_headline(incident)}, {incident.direction}, {_period(incident.start, incident.end)}")
-    sections = {"From": [_senders(incident, 3)], "Why": incident.evidence, "Result": incident.outcome}
+    sections = {
+        "From": [_senders(incident, 3)],
+        "Seen by": [f"{it.name} ({it.resource})" if it.resource else it.name for it in incident.sensors[:2]],
+        "Why": incident.evidence,
+        "Result": incident.outcome,
+        "Cost": _cost(incident.cost),
+        "Propose": [rule(proposed) for proposed in incident.rules[:3]],
+    }
     for title, lines in sections.items():
         for position, line in enumerate(lines):
             _line(f"  {'' if position else title:<8}", line)
@@ -98,11 +151,13 @@ def _show_incident(incident: "Incident") -> None:
 
 def _headline(incident: "Incident") -> str:
     severity = typer.style(f"{incident.severity.upper():<9}", fg=_COLOURS[incident.severity], bold=True)
-    return f"{severity} {typer.style(f'{KINDS[incident.kind]} {printable(incident.target)}', bold=True)}"
+    return f"{severity} {typer.style(_title(incident), bold=True)}"
 
 
 def _senders(incident: "Incident", shown: int) -> str:
     sources = incident.sources
+    if not sources.top:
+        return f"clients hidden by {sources.hidden_by}"
     if sources.count == 1:
         return sources.top[0].address
     many = count(sources.count, "address", "addresses")

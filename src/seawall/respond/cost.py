@@ -25,15 +25,15 @@ class Biller:
     def cost(self, usage: Usage) -> Cost:
         lines = [line for line in self._lines(usage) if line[1] > 0]
         items = [
-            Item(name=name, quantity=_short(amount), unit=unit, usd=_short(amount * price))
+            Item(name=name, quantity=_short(amount), unit=unit, usd=_dollars(amount * price))
             for name, amount, unit, price, _ in lines
         ]
         usd = sum(amount * price for _, amount, _, price, _ in lines)
         dated = f" of {self.prices.as_of:%B %Y}" if self.prices.as_of else ""
         basis = f"{self.prices.name} prices{dated}: first paid tier, no free allowance, 2^30 bytes to the GB"
         return Cost(
-            usd=_short(usd),
-            usd_per_day=_short(usd * DAY / usage.seconds) if usage.seconds else 0,
+            usd=_dollars(usd),
+            usd_per_day=_dollars(usd * DAY / usage.seconds) if usage.seconds else 0,
             items=items,
             assumptions=[basis, *(assumed for *_, assumed in lines if assumed)],
         )
@@ -103,6 +103,10 @@ class Biller:
                 prices.instance_hour,
                 model,
             )
+
+
+def _dollars(value: float) -> float:
+    return round(_short(value), 6)
 
 
 def _short(value: float) -> float:

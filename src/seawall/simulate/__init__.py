@@ -4,7 +4,9 @@ from pathlib import Path
 
 from seawall.errors import SeawallError
 from seawall.files import replacing
-from seawall.simulate import capture, clouds, exporter, logs, scenarios
+from seawall.simulate import capture, clouds, exporter, logs, real, scenarios, website
+from seawall.simulate.period import daily_rhythm
+from seawall.sources import read
 
 # Each format's file name and writer.
 FORMATS = {
@@ -15,23 +17,60 @@ FORMATS = {
     "ipfix": ("flows.ipfix", exporter.write_ipfix),
     "zeek": ("conn.log", logs.write_zeek),
     "pcap": ("traffic.pcap", capture.write_pcap),
+    "access-log": ("access.log", website.write_nginx),
 }
-LABELS = "labels.csv"
+_OTHER_NAMES = {"aws": "aws-vpc", "gcp": "gcp-vpc", "nginx": "access-log"}
+MAX_PACKETS = 50_000_000
 
 
-def write(scenario: str, format_name: str, folder: Path, seed: int = 0) -> list[Path]:
-    """Write a scenario's traffic, then its labels, and return their paths in that order."""
-    name = f"{format_name}-vpc" if format_name in ("aws", "gcp") else format_name
+def write(
+    scenario: str,
+    format_name: str | None,
+    folder: Path,
+    seed: int = 0,
+    *,
+    history: int | None = None,
+    size: float | None = None,
+    curve: Path | None = None,
+    curve_from: str | None = None,
+    into: list[str] | None = None,
+) -> list[Path]:
+    """Write a scenario's traffic, then its labels, and return their paths in that order.
+
+    With `into`, the background is that of real logs, whose records are written beside the events.
+    """
+    records = read(into) if into else None
+    logged = records is not None and "client" in records
+    name = _OTHER_NAMES.get(format_name or "", format_name) or ("access-log" if logged else "aws-vpc")
     if name not in FORMATS:
         raise SeawallError(f"unknown format {format_name!r}; choose from {', '.join(FORMATS)}")
-    table = scenarios.traffic(scenario, seed)
+    if records is None:
+        world = scenarios.WEBSITE if name == "access-log" else scenarios.NETWORK
+        load = real.curve(curve, curve_from) if curve else daily_rhythm
+        table = scenarios.traffic(scenario, seed, world, history=history, size=size, load=load)
+    elif logged != (name == "access-log"):
+        raise SeawallError("requests mix only into access logs, and flows only into flow logs or captures")
+    else:
+        table = real.events_for(records, scenario, seed, size)
+    if name == "pcap" and table["packets"].sum() + table["reply_packets"].sum() > MAX_PACKETS:
+        raise SeawallError(
+            f"as a capture this would be over {MAX_PACKETS:,} packets; give a smaller --size or a log format"
+        )
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SeawallError(f"cannot make the folder {folder}: {str(error.strerror).lower()}") from error
     file_name, writer = FORMATS[name]
-    with replacing(folder / file_name) as scratch, scratch.open("wb") as file:
+    paths = [
+        folder / file_name,
+        *([] if records is None else [folder / "background.parquet"]),
+        folder / "labels.csv",
+    ]
+    with replacing(paths[0]) as scratch, scratch.open("wb") as file:
         writer(table, file)
-    with replacing(folder / LABELS) as scratch:
+    if records is not None:
+        with replacing(paths[1]) as scratch:
+            records.write_parquet(scratch)
+    with replacing(paths[-1]) as scratch:
         scenarios.truth(table).write_csv(scratch, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
-    return [folder / file_name, folder / LABELS]
+    return paths

@@ -1,78 +1,54 @@
-"""The simulated network, and its ordinary day."""
+"""The simulated network: its ordinary day, and the harmless events that look like attacks."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from seawall.addresses import number
+from seawall.records import ICMP
 from seawall.simulate.connections import datagrams, openings, sessions
+from seawall.simulate.period import Event, Period
 
-# 2026-09-01T06:00:00Z
-MORNING = 1_788_242_400
-WEB, API, BASTION, DATABASE, RESOLVER, WORKER = (
-    number(f"10.0.{place}") for place in ("1.10", "1.11", "1.20", "2.10", "2.53", "3.17")
+WEB, API, BASTION, DATABASE, RESOLVER, WORKER, MONITOR = (
+    number(f"10.0.{place}") for place in ("1.10", "1.11", "1.20", "2.10", "2.53", "3.17", "2.99")
 )
-# Outsiders come from ranges that are reserved, so that no real host is ever named.
-_VISITORS, _STRANGERS = number("198.18.0.0"), number("240.0.0.0")
+_STORAGE = number("203.0.113.10")
 
 
-@dataclass
-class Period:
-    """A stretch of time, in seconds since 1970, and the dice for what happens in it."""
+def visits(period: Period, server: int, share: float) -> pl.DataFrame:
+    """A visitor opens a few connections over a few minutes, and one in twenty stays much longer."""
+    rng, arrivals = period.rng, period.arrivals(period.visits * share)
+    stays = rng.exponential(np.where(rng.random(len(arrivals)) < 0.05, 600, 60))
+    visit = np.repeat(np.arange(len(arrivals)), rng.geometric(1 / (3 + stays / 60)))
+    at = arrivals[visit] + stays[visit] * rng.random(len(visit))
+    ends = (
+        at,
+        rng.lognormal(0.5, 1, len(at)).clip(0.1, 90),
+        period.visitors(arrivals)[visit],
+        server,
+        period.ports(at),
+        443,
+    )
+    sent, received = period.sizes(at, 1500, 0.6), 3000 + period.sizes(at, 9000, 1.2)
+    return sessions(*ends, sent=sent, received=received, turns=rng.integers(2, 6, len(at)), service="tls")
 
-    rng: np.random.Generator
-    start: float
-    seconds: float
 
-    def times(self, per_second: float) -> NDArray[np.float64]:
-        return self.start + np.sort(
-            self.rng.uniform(0, self.seconds, max(1, round(per_second * self.seconds)))
-        )
-
-    def ports(self, like: Any) -> NDArray[np.int64]:
-        return self.rng.integers(32768, 61000, len(like))
-
-    def sizes(self, like: Any, median: float, spread: float) -> NDArray[np.int64]:
-        return np.ceil(self.rng.lognormal(np.log(median), spread, len(like))).astype(np.int64)
-
-    def visitors(self, like: Any, pool: int = 2**17) -> NDArray[np.int64]:
-        return _VISITORS + self.rng.choice(2**17, pool, replace=False)[self.rng.integers(0, pool, len(like))]
-
-    def strangers(self, like: Any, pool: int | None = None) -> NDArray[np.int64]:
-        hosts = _STRANGERS + self.rng.integers(0, 2**27, pool or len(like))
-        return hosts[self.rng.integers(0, pool, len(like))] if pool else hosts
+def _lookups(period: Period, at: Any, clients: Any) -> pl.DataFrame:
+    sizes = {"size": period.sizes(at, 40, 0.2), "reply_size": period.sizes(at, 110, 0.4)}
+    return datagrams(at, 0.002, clients, RESOLVER, period.ports(at), 53, replies=1, **sizes)
 
 
 def ordinary(period: Period) -> pl.DataFrame:
-    rng, parts = period.rng, []
+    rng, parts = period.rng, [visits(period, WEB, 0.75), visits(period, API, 0.25)]
     ends: tuple[Any, ...]
-    for server, rate in ((WEB, 2.0), (API, 0.7)):
-        at = period.times(rate)
-        ends = (
-            at,
-            rng.lognormal(0.5, 1, len(at)).clip(0.1, 90),
-            period.visitors(at, 3000),
-            server,
-            period.ports(at),
-            443,
-        )
-        sent, received = period.sizes(at, 1500, 0.6), 3000 + period.sizes(at, 9000, 1.2)
-        parts.append(
-            sessions(*ends, sent=sent, received=received, turns=rng.integers(2, 6, len(at)), service="tls")
-        )
-    at = period.times(0.5)
+    at = period.arrivals(period.visits)
     ends = (at, rng.uniform(0.02, 2, len(at)), API, DATABASE, period.ports(at), 5432)
     parts.append(
         sessions(*ends, sent=period.sizes(at, 600, 0.7), received=500 + period.sizes(at, 3000, 1.2), turns=4)
     )
-    at = period.times(0.5)
-    ends = (at, 0.002, rng.choice([WEB, API, WORKER], len(at)), RESOLVER, period.ports(at), 53)
-    parts.append(
-        datagrams(*ends, size=period.sizes(at, 40, 0.2), reply_size=period.sizes(at, 110, 0.4), replies=1)
-    )
+    at = period.times(0.3)
+    parts.append(_lookups(period, at, rng.choice([WEB, API, WORKER], len(at))))
     at = period.times(0.1)
     ends = (at, rng.uniform(0.2, 8, len(at)), WORKER, period.visitors(at, 6), period.ports(at), 443)
     parts.append(
@@ -91,10 +67,92 @@ def ordinary(period: Period) -> pl.DataFrame:
             service="ssh",
         )
     )
-    # The stray probes that every public address gets.
+    # Health checks, and the stray probes that every public address gets.
+    at, _ = period.every(10)
+    parts.append(
+        sessions(at, 0.01, MONITOR, WEB, period.ports(at), 80, sent=120, received=200, service="http")
+    )
     at = period.times(0.1)
     ends = (at, 0, period.strangers(at, 400), rng.choice([WEB, API, BASTION], len(at)), period.ports(at))
     parts.append(
         openings(*ends, rng.choice([23, 445, 1433, 3389, 5900, 8080], len(at)), shape="silent", blocked=True)
     )
     return pl.concat(parts)
+
+
+def backup(period: Period) -> pl.DataFrame:
+    at = period.start + period.rng.random(4)
+    sent = int(period.size * 1e9 / 8 * period.seconds / len(at))
+    return sessions(
+        at,
+        period.seconds,
+        DATABASE,
+        _STORAGE,
+        period.ports(at),
+        443,
+        sent=sent,
+        received=5000,
+        turns=3,
+        service="tls",
+    )
+
+
+def image_pull(period: Period) -> pl.DataFrame:
+    hosts = np.repeat(number("10.0.8.1") + np.arange(int(period.size)), 8)
+    at = period.start + period.rng.uniform(0, period.seconds - 30, len(hosts))
+    ends = (at, period.rng.uniform(2, 30, len(at)), hosts, _STORAGE + 1, period.ports(at), 443)
+    return sessions(*ends, sent=2500, received=period.sizes(at, 2e7, 1), turns=3, service="tls")
+
+
+def quic_download(period: Period) -> pl.DataFrame:
+    at, replies = np.array([period.start]), int(period.size * 1e6 / 8 / 1250 * period.seconds)
+    return datagrams(
+        at,
+        period.seconds,
+        WORKER,
+        _STORAGE + 2,
+        50_000,
+        443,
+        size=40,
+        packets=replies // 10,
+        reply_size=1250,
+        replies=replies,
+    )
+
+
+def dns_burst(period: Period) -> pl.DataFrame:
+    return _lookups(period, period.times(period.size), WORKER)
+
+
+def monitoring(period: Period) -> pl.DataFrame:
+    """A new poller tries every host each half minute. One in ten is down."""
+    at, host = period.every(30, int(period.size))
+    up, hosts = host % 10 > 0, number("10.0.8.1") + host
+    pings = datagrams(at, 0.001, MONITOR, hosts, 0, 0, size=56, reply_size=56, replies=up * 1, protocol=ICMP)
+    ends = (at, 0.05, MONITOR, hosts, period.ports(at), 9100)
+    return pl.concat(
+        [
+            pings,
+            sessions(*ends, sent=200, received=9000, service="http").filter(up),
+            openings(*ends, shape="silent").filter(~up),
+        ]
+    )
+
+
+def crawler(period: Period) -> pl.DataFrame:
+    at, _ = period.every(1 / period.size)
+    ends = (at, 0.4, period.visitors(at, 1), WEB, period.ports(at), 443)
+    return sessions(*ends, sent=900, received=3000 + period.sizes(at, 9000, 1), turns=2, service="tls")
+
+
+HARMLESS = {
+    "flash_crowd": Event(
+        lambda period: visits(period.crowd(), WEB, 1), None, 60, (10, 25), "times the load", True
+    ),
+    "backup": Event(backup, None, 15, (1, 5), "Gbit/s", True),
+    "image_pull": Event(image_pull, None, 3, (50, 250), "hosts", True),
+    "quic_download": Event(quic_download, None, 40, (50, 500), "Mbit/s", True),
+    "dns_burst": Event(dns_burst, None, 1, (300, 3000), "lookups/s", True),
+    "monitoring": Event(monitoring, None, 60, (50, 250), "hosts", True),
+    "crawler": Event(crawler, None, 120, (0.3, 2), "pages/s", True),
+}

@@ -1,4 +1,7 @@
-"""Scenarios: attacks placed on the ordinary day, with the truth about them."""
+"""Scenarios: events placed on an ordinary day, with the truth about them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -6,53 +9,125 @@ import polars as pl
 from seawall import addresses
 from seawall.errors import SeawallError
 from seawall.records import TIME
-from seawall.simulate.attacks import ATTACKS
+from seawall.simulate import attacks, network, website
 from seawall.simulate.connections import with_bytes
-from seawall.simulate.network import MORNING, Period, ordinary
+from seawall.simulate.period import MORNING, Event, Period, Times, daily_rhythm
 
 BENIGN = "Benign"
-# The minutes that each scenario lasts, and the minute at which each of its attacks begins.
-SCENARIOS: dict[str, tuple[int, dict[str, int]]] = {
-    "bad-day": (
-        60,
-        {"port_scan": 5, "brute_force": 12, "amplification": 25, "syn_flood": 38, "udp_flood": 50},
-    ),
-    "quiet": (60, {}),
-    **{kind: (20, {kind: 8}) for kind in ATTACKS},
-}
+HISTORY, SHORT_HISTORY = 360, 8
+"""Minutes of ordinary traffic before an event that needs a baseline, and before any other."""
 
 
-def traffic(scenario: str, seed: int) -> pl.DataFrame:
-    """The scenario's connections in order of their start, each with its `label`."""
-    name = scenario if scenario in SCENARIOS else scenario.replace("-", "_")
-    if name not in SCENARIOS:
-        raise SeawallError(f"unknown scenario {scenario!r}; choose from {', '.join(SCENARIOS)}")
-    minutes, plan = SCENARIOS[name]
+@dataclass(frozen=True)
+class World:
+    ordinary: Callable[[Period], pl.DataFrame]
+    events: Mapping[str, Event]
+    bad_day: Mapping[str, int]
+    """The minute at which each of its events begins."""
+
+
+NETWORK = World(
+    network.ordinary,
+    attacks.ATTACKS | network.HARMLESS,
+    {
+        "port_scan": 65,
+        "brute_force": 80,
+        "amplification": 100,
+        "drain": 110,
+        "syn_flood": 130,
+        "udp_flood": 150,
+    },
+)
+WEBSITE = World(
+    website.ordinary, website.EVENTS, {"path_scan": 65, "brute_force": 80, "http_flood": 115, "drain": 130}
+)
+
+
+def plan(world: World, scenario: str, history: int | None = None) -> tuple[list[tuple[str, float]], float]:
+    """The events that a scenario names, each with its minute, and the minutes that it all lasts."""
+    if scenario == "quiet":
+        return [], history or 60
+    if scenario == "bad-day":
+        timed = [(name, float(minute)) for name, minute in world.bad_day.items()]
+    else:
+        names = [name.strip().replace("-", "_") for name in scenario.split(",")]
+        if unknown := [name for name in names if name not in world.events]:
+            raise SeawallError(
+                f"this format has no scenario {unknown[0]!r}; choose from bad-day, quiet, {', '.join(world.events)}"
+            )
+        lead = history or (
+            HISTORY if any(world.events[name].needs_history for name in names) else SHORT_HISTORY
+        )
+        starts = lead + np.cumsum([0, *(world.events[name].minutes + 60 for name in names[:-1])])
+        timed = list(zip(names, starts.tolist(), strict=True))
+    return timed, max(minute + world.events[name].minutes for name, minute in timed) + 10
+
+
+def events(
+    world: World, timed: list[tuple[str, float]], day: Period, size: float | None = None
+) -> list[pl.DataFrame]:
+    parts = []
+    for number, (name, minute) in enumerate(timed):
+        event = world.events[name]
+        drawn = float(np.exp(day.rng.uniform(*np.log(event.sizes))))
+        period = replace(
+            day,
+            start=day.start + 60 * minute + day.rng.uniform(0, 60),
+            seconds=60 * event.minutes,
+            size=size or drawn,
+        )
+        parts.append(event.make(period).with_columns(label=pl.lit(event.kind or BENIGN), event=number))
+    return parts
+
+
+def traffic(
+    scenario: str,
+    seed: int,
+    world: World = NETWORK,
+    *,
+    history: int | None = None,
+    size: float | None = None,
+    load: Callable[[Times], Times] = daily_rhythm,
+) -> pl.DataFrame:
+    """The scenario's connections or requests in order of their start, each with its `label`."""
+    timed, minutes = plan(world, scenario, history)
     rng = np.random.default_rng(seed)
-    parts = {BENIGN: ordinary(Period(rng, MORNING, 60 * minutes))}
-    for kind, minute in plan.items():
-        attack, seconds = ATTACKS[kind]
-        parts[kind] = attack(Period(rng, MORNING + 60 * minute + rng.uniform(0, 60), seconds))
-    table = pl.concat(part.with_columns(label=pl.lit(label)) for label, part in parts.items())
-    return with_bytes(table).sort("start", maintain_order=True)
+    day = Period(rng, MORNING, 60 * minutes, visits=rng.uniform(0.3, 0.9), load=load)
+    background = world.ordinary(day).with_columns(label=pl.lit(BENIGN), event=-1)
+    return in_order(
+        [
+            background.filter(pl.col("start") < (day.start + day.seconds) * 1e6),
+            *events(world, timed, day, size),
+        ]
+    )
+
+
+def in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    table = pl.concat(parts, how="diagonal").sort("start", maintain_order=True)
+    return table if "path" in table else with_bytes(table)
 
 
 def truth(table: pl.DataFrame) -> pl.DataFrame:
-    """A row for each attack. `src` is empty where it has many sources."""
-    attacks = table.filter(pl.col("label") != BENIGN).group_by("label", maintain_order=True)
-    spans = attacks.agg(
-        pl.min("start").cast(TIME),
-        pl.max("end").cast(TIME),
-        src=pl.when(pl.col("src").n_unique() == 1).then(pl.first("src")),
-        low=pl.min("dst"),
-        high=pl.max("dst"),
-    )
-    sources = [src and addresses.text(src) for src in spans["src"]]
-    targets = [addresses.covering(low, high) for low, high in spans.select("low", "high").iter_rows()]
-    return spans.select(
-        "start",
-        "end",
-        src=pl.Series(sources, dtype=pl.String),
-        dst=pl.Series(targets, dtype=pl.String),
-        label="label",
+    """A row for each attack. `src` is empty where it has many sources; in an access log, `dst` is a path."""
+    rows = []
+    for part in table.filter(pl.col("label") != BENIGN).partition_by("event"):
+        if "path" in part:
+            paths = part["path"].str.split("?").list.first().unique()
+            target = paths[0] if len(paths) == 1 else "/*"
+        else:
+            target = addresses.covering(*part.select(low=pl.min("dst"), high=pl.max("dst")).row(0))
+        source = addresses.text(part["src"][0]) if part["src"].n_unique() == 1 else None
+        rows.append(
+            (
+                part["start"].min(),
+                part["end" if "end" in part else "start"].max(),
+                source,
+                target,
+                part["label"][0],
+            )
+        )
+    return pl.DataFrame(
+        rows,
+        {"start": TIME, "end": TIME, "src": pl.String, "dst": pl.String, "label": pl.String},
+        orient="row",
     )

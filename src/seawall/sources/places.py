@@ -3,7 +3,6 @@
 import glob
 import io
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,6 +25,8 @@ class File:
     size: int
     listed: bool
     """Found in a folder and not named, so it may well be no log at all."""
+    changed: int = 0
+    """When a local file was last written, in nanoseconds since 1970."""
     _fetched: Future[bytes] | None = None
     _stream: Stream | None = None
     _reported: int = 0
@@ -36,7 +37,7 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[Stream]:
-        fetched, self._fetched = self._fetched, None
+        fetched = self._fetched
         remote = (
             io.BytesIO(fetched.result())
             if fetched
@@ -54,14 +55,16 @@ class File:
         return self._reported - before
 
 
-def expand(places: Place | Iterable[Place], period: Period) -> list[File]:
+def expand(places: Place | Iterable[Place | File], period: Period) -> list[File]:
     """The files meant, each once, less those whose names put them outside the period."""
     named = [places] if isinstance(places, str | os.PathLike) else list(places)
     if not named:
         raise SeawallError("no input was named")
     files: dict[object, File] = {}
-    for place in map(os.fspath, named):
-        if buckets.is_url(place):
+    for place in [place if isinstance(place, File) else os.fspath(place) for place in named]:
+        if isinstance(place, File):
+            files[id(place)] = place
+        elif buckets.is_url(place):
             for url, size in buckets.objects(place, period).items():
                 files.setdefault(url, File(url, size, listed=url != place))
         else:
@@ -70,16 +73,20 @@ def expand(places: Place | Iterable[Place], period: Period) -> list[File]:
     return list(files.values())
 
 
-def fetched_ahead(files: list[File]) -> Iterator[File]:
+def fetched_ahead(files: list[File], *, keep: bool = False) -> Iterator[File]:
+    """Without `keep`, an object's bytes are let go when the next is asked for."""
     with ThreadPoolExecutor(_FETCHES) as pool:
-        window: deque[File] = deque()
-        for file in files:
-            if buckets.is_url(file.path) and file.size <= _SMALL:
-                file._fetched = pool.submit(buckets.fetch, file.path)
-            window.append(file)
-            if len(window) > _FETCHES:
-                yield window.popleft()
-        yield from window
+        for position, file in enumerate(files):
+            for coming in files[position + _FETCHES if position else 0 : position + _FETCHES + 1]:
+                if (
+                    type(coming) is File
+                    and buckets.is_url(coming.path)
+                    and coming.size <= _SMALL
+                    and not coming._fetched
+                ):
+                    coming._fetched = pool.submit(buckets.fetch, coming.path)
+            yield file
+            file._fetched = file._fetched if keep else None
 
 
 def _local(place: str, period: Period) -> Iterator[tuple[object, File]]:
@@ -96,7 +103,10 @@ def _local(place: str, period: Period) -> Iterator[tuple[object, File]]:
         if path == place or may_hold(path, period):
             try:
                 status = os.stat(path)  # noqa: PTH116
-                yield (status.st_dev, status.st_ino), File(path, status.st_size, listed=path != place)
+                yield (
+                    (status.st_dev, status.st_ino),
+                    File(path, status.st_size, path != place, status.st_mtime_ns),
+                )
             except OSError:
                 yield path, File(path, 0, listed=False)
 

@@ -20,7 +20,7 @@ from seawall.sources.options import Cut, Options
 from seawall.sources.readers import lines, parquet
 from seawall.threads import ahead
 
-Source = places.Place | Iterable[places.Place] | pl.DataFrame
+Source = places.Place | Iterable[places.Place | places.File] | pl.DataFrame
 _BYTES_A_ROW = 100
 _NEEDED = {"flows": ("start", "end", "src", "dst", "protocol"), "requests": ("time", "client")}
 
@@ -55,7 +55,7 @@ class Reading:
         batches = self._from_files() if self._frame is None else self._from_frame(self._frame)
         for batch in ahead(batches):
             if batch.cut in (None, self._options.cuts[0]):
-                self._add_up(batch)
+                add_up(self.totals, batch)
             yield from (
                 Batch(part, batch.cut) for part in batch.records.iter_slices(self._options.batch_rows)
             )
@@ -68,17 +68,6 @@ class Reading:
                 and account.faults == list(account.skipped)
             ):
                 account.error = f"no row could be used: {', '.join(account.faults)}"
-
-    def _add_up(self, batch: Batch) -> None:
-        def total(*names: str) -> int:
-            return sum(int(batch.records[name].sum()) for name in names if name in batch.records)
-
-        if kind_of(batch.records) == "requests":
-            self.totals.requests += len(batch.records)
-        else:
-            self.totals.flows += total("opens") if batch.cut else len(batch.records)
-        self.totals.packets += total("packets", "reply_packets")
-        self.totals.bytes += total("bytes", "reply_bytes")
 
     def _from_frame(self, frame: pl.DataFrame) -> Iterator[Batch]:
         if missing := [name for name in _NEEDED[kind_of(frame)] if name not in frame]:
@@ -160,6 +149,18 @@ class Reading:
             account.error = str(error)
             if isinstance(error, lines.BrokenLineError) and account.format:
                 self._broken_lines.append(account)
+
+
+def add_up(totals: Totals, batch: Batch) -> None:
+    def total(*names: str) -> int:
+        return sum(int(batch.records[name].sum()) for name in names if name in batch.records)
+
+    if kind_of(batch.records) == "requests":
+        totals.requests += len(batch.records)
+    else:
+        totals.flows += total("opens") if batch.cut else len(batch.records)
+    totals.packets += total("packets", "reply_packets")
+    totals.bytes += total("bytes", "reply_bytes")
 
 
 def _first_time(file: places.File) -> int:

@@ -19,7 +19,7 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         ~pl.col("port").is_in(_EVERYDAY) | ~pl.col("answered") & pl.col("replies_visible") & pl.col("tcp"),
         pl.col("bytes") + pl.col("reply_bytes") <= 20_000 * pl.col("flows"),
         ~addresses.within(pl.col("dst"), addresses.GROUPS),
-    ).with_columns(pair=pl.struct("src", "dst").hash())  # fmt: skip
+    ).with_columns(pair=pl.col("src") * 31 + pl.col("dst"))  # fmt: skip
 
 
 def _tell(facts: Facts) -> Story:
@@ -47,4 +47,5 @@ CALLOUTS = Family(
     subject="pair",
     quiet=24 * 60 * MINUTE,
     tell=_tell,
+    harmless=True,
 )

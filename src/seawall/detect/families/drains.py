@@ -1,5 +1,7 @@
 """Economic denial of sustainability: valid requests, each at an innocent pace, that multiply the bill."""
 
+from typing import Any
+
 import polars as pl
 
 from seawall.detect.families import habits, sites
@@ -107,7 +109,7 @@ def _tell_requests(facts: Facts) -> Story:
     target = sites.target(facts, pl.col("busy") if by_work else _BYTES)
     pace = 60 * totals["packets"] / max(facts.seconds, 60) / max(facts.sources, 1)
     evidence = [
-        f"{facts.senders} kept asking for {target}: {count(totals['packets'], 'request')} in {span(facts.seconds)},"
+        f"{facts.senders} kept asking for {'the same pages' if target.endswith('/*') else target}: {count(totals['packets'], 'request')} in {span(facts.seconds)},"
         f" about {number(pace)} a minute each",
         f"each took the server {number(totals['busy'] / 1000 / totals['packets'])} s"
         if by_work
@@ -116,7 +118,7 @@ def _tell_requests(facts: Facts) -> Story:
     return Story("cost_abuse", "low", evidence, sites.outcome(facts), target=target, scales=by_work)
 
 
-_SHARED = {
+_SHARED: dict[str, Any] = {
     "name": "drain",
     "horizon": _MINUTES * MINUTE,
     "subject": "dst",
@@ -124,7 +126,7 @@ _SHARED = {
     "weighs": "reply_bytes",
     "explains": sites.without_clients,
 }
-FLOW_DRAINS = Family(select=_select_flows, rules=_FLOW_RULES, tell=_tell_flows, **_SHARED)  # type: ignore[arg-type]
+FLOW_DRAINS = Family(select=_select_flows, rules=_FLOW_RULES, tell=_tell_flows, **_SHARED)
 REQUEST_DRAINS = Family(
     select=_select_requests, rules=_REQUEST_RULES, tell=_tell_requests, summed=sites.SUMMED, **_SHARED
-)  # type: ignore[arg-type]
+)

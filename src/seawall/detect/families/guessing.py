@@ -13,7 +13,7 @@ _LOGIN = r"(?i)log[-_]?[io]n|sign[-_]?in|xmlrpc|passw|authenticat|j_security_che
 # Programs also use these, steadily and rightly, so only failures or a baseline can make them suspect.
 _TOKENS = r"(?i)/(o?auth|token|sessions?)\b"
 _POSTS, _TOTAL, _USUAL = pl.col("posts"), pl.col("total"), pl.col("usual")
-_PLACE = ("dst", "port")
+_PLACE = ("dst", "path")
 
 
 def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
@@ -32,7 +32,7 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     )
     posted = posted.join(browsing, on=("window", "dst", "src", "port"))
     blind = ~pl.col("browses") | (_POSTS >= 5)
-    minutes = memory.minutes(
+    minutes = memory.windows(
         "logins", posted, _PLACE, _POSTS, _POSTS * blind * (in_window((_POSTS * blind).sum(), *_PLACE) >= 3)
     )
     return beside(posted, _PLACE, minutes, usual="usual").with_columns(context=~blind)

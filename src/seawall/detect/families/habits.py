@@ -27,8 +27,8 @@ def newcomers(
     fresh = pl.col("last") >= pl.col("window") - pl.col("width")
     both = pl.concat(
         [
-            rows.select("window", "dst", "weight", *measures, suspect=False),
-            habitual.filter(fresh).select("window", "dst", "weight", *measures, suspect=True),
+            rows.select("window", "width", "dst", "weight", *measures, suspect=False),
+            habitual.filter(fresh).select("window", "width", "dst", "weight", *measures, suspect=True),
         ]
     )
     context = rows.group_by("dst", "window").agg(
@@ -36,7 +36,7 @@ def newcomers(
     )
     for measure in measures:
         amount, suspect = pl.col(measure) * WEIGHT, pl.col("suspect")
-        minutes = memory.minutes(f"{name} {measure}", both, ["dst"], amount * ~suspect, amount * suspect)
+        minutes = memory.windows(f"{name} {measure}", both, ["dst"], amount * ~suspect, amount * suspect)
         context = beside(
             context,
             ["dst"],
@@ -52,7 +52,7 @@ def newcomers(
         context.select("dst", "window", alarmed=alarmed.fill_null(False)), on=("dst", "window"), how="left"
     )
     pair = ["dst", "src"]
-    own = memory.minutes(
+    own = memory.windows(
         f"{name} clients", habitual.filter(fresh), pair, pl.col("packets") * WEIGHT, pl.col("alarmed") * 1e18
     )
     habitual = beside(habitual, pair, own, their_amount="amount", their_usual="usual")

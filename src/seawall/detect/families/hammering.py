@@ -62,7 +62,7 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         & ~probing
         & ~costly
     )
-    minutes = memory.minutes("lone", rows, ["dst"], _REQUESTS * lone, _REQUESTS * lone)
+    minutes = memory.windows("lone", rows, ["dst"], _REQUESTS * lone, _REQUESTS * lone)
     context = beside(bots.filter(habits.CONTEXT), ["dst"], minutes, lone="amount", usual_lone="usual")
     # Only where visitors usually do more than that can a swarm of single requests be told from a crowd.
     swarming = context.filter(
@@ -107,7 +107,7 @@ _RULES = [
     Rule(
         kind="http_flood",
         keys=["dst"],
-        where=~habits.CONTEXT,
+        where=pl.col("sent") >= 10,
         total=Limit(_REQUESTS, 1200, "repeated requests, a third of them failing"),
         sums={"bad": pl.col("errors") + _FAILED},
         latest={"usual": pl.col("usual").fill_null(0)},
@@ -149,7 +149,9 @@ def _tell(facts: Facts) -> Story:
     totals, target = facts.totals, sites.target(facts)
     scanned = facts.kinds.get("path_scan", {"packets": 0})["packets"] >= 0.3 * totals["packets"]
     refused_paths = facts.sample.filter(_FAILED > 0)["port"].n_unique()
-    kind = "path_scan" if scanned and refused_paths >= 25 else "http_flood"
+    kind = (
+        "path_scan" if "http_flood" not in facts.kinds or (scanned and refused_paths >= 25) else "http_flood"
+    )
     if (
         kind == "http_flood"
         and totals["errors"] + totals["failed"] < 0.1 * totals["packets"]

@@ -7,7 +7,7 @@ import polars as pl
 from seawall.detect.findings import Facts, Story
 from seawall.detect.memory import Memory
 from seawall.detect.rules import Family, Limit, Rule
-from seawall.records import MINUTE, SSH
+from seawall.records import MINUTE, SSH, UNKNOWN
 from seawall.words import count, size, some, span
 
 # Port: its name, the least payload that a client sends to try a password, and the most bytes that come back on
@@ -55,11 +55,22 @@ def _per_connection(position: int) -> pl.Expr:
 
 _TOTAL, _REPLIES, _SQUARES = pl.col("total"), pl.col("replies"), pl.col("squares")
 _OWN_SSH = pl.col("src_own") & pl.col("login").is_in([22, 2222])
+_LIKE_REFUSALS = (
+    pl.col("sent").is_between(pl.col("least_sent"), _MOST_SENT * _TOTAL)
+    & ((pl.col("held") >= pl.col("least_held")) | (_TOTAL >= 500))
+    # No reply stands far above the rest. Some may fall short, as a busy server hangs up on some attempts.
+    & (pl.col("most_replies") * _REPLIES >= _SQUARES * _TOTAL)
+    & (_SQUARES * _TOTAL <= 2.5 * _REPLIES**2)
+)
+# A cloud log writes a record each minute for a session that stays open, always from the same port.
+_NEW_PORTS = pl.col("distinct") >= 0.7 * pl.col("minutes")
 _FROM_ONE = Rule(
     kind="brute_force",
     keys=["src", "dst", "port"],
     total=Limit(_FLOWS, 20, "short login connections from one source"),
+    distinct=Limit(pl.when(_FLOWS > 0).then("low_port"), 0, "ports"),
     sums={
+        "minutes": _FLOWS > 0,
         "sent": pl.col("payload"),
         "least_sent": _per_connection(1),
         "replies": pl.col("reply_bytes"),
@@ -69,21 +80,16 @@ _FROM_ONE = Rule(
         # A server pauses before it refuses a password. Your own scripts log in with keys, and leave sooner.
         "least_held": 800 * _FLOWS * _OWN_SSH,
     },
-    also=pl.col("sent").is_between(pl.col("least_sent"), _MOST_SENT * _TOTAL)
-    & ((pl.col("held") >= pl.col("least_held")) | (_TOTAL >= 500))
-    # No reply stands far above the rest. Some may fall short, as a busy server hangs up on some attempts.
-    & (pl.col("most_replies") * _REPLIES >= _SQUARES * _TOTAL)
-    & (_SQUARES * _TOTAL <= 2.5 * _REPLIES**2),
+    also=_NEW_PORTS & _LIKE_REFUSALS,
 )
-
 # Strangers knock on every open port, each a few times. A group that shares the work is far busier.
 _FROM_SEVERAL = replace(
     _FROM_ONE,
     keys=["dst", "port"],
-    where=~pl.col("src_own"),
+    where=~pl.col("src_own") & (pl.col("handshake_seen") | (pl.col("src_port") == UNKNOWN)),
     total=Limit(_FLOWS, 40, "short login connections"),
     distinct=Limit(pl.col("src"), 2, "sources"),
-    also=_FROM_ONE.also & (_TOTAL >= 6 * pl.col("distinct")),
+    also=_LIKE_REFUSALS & (_TOTAL >= 6 * pl.col("distinct")),
 )
 
 

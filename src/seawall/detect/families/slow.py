@@ -66,7 +66,7 @@ def _select_requests(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     return beside(
         slow,
         ["dst"],
-        memory.minutes("slow", slow, ["dst"], _SLOW, _SLOW * (in_window(_SLOW.sum(), "dst") >= 10)),
+        memory.windows("slow", slow, ["dst"], _SLOW, _SLOW * (in_window(_SLOW.sum(), "dst") >= 10)),
         usual="usual",
     )
 

@@ -1,5 +1,7 @@
 """Far more traffic than usual, with no attack's shape: a priced notice, unless it comes in a yo-yo's rhythm."""
 
+from typing import Any
+
 import polars as pl
 
 from seawall import addresses
@@ -19,9 +21,10 @@ def _above_usual(rows: pl.DataFrame, memory: Memory, least: dict[str, float], ho
     """The rows of minutes in which some measure of a host is far above its baseline, and the `excess` share."""
     parts, rows = [], rows.with_columns(subject=host)
     for measure, floor in least.items():
-        minutes = memory.minutes(
+        minutes = memory.windows(
             f"surge {measure}", rows, ["subject"], pl.col(measure) * WEIGHT, least=floor / 100
         )
+        minutes = minutes.with_columns(usual=pl.when("settled").then(_USUAL))
         high = minutes.filter(_AMOUNT >= floor, _AMOUNT >= _FACTOR * _USUAL.fill_null(0))
         if measure != "paid":
             high = high.drop_nulls("usual")
@@ -90,7 +93,8 @@ def _tell(facts: Facts) -> Story:
     return Story("surge", None, evidence, target=target)
 
 
-_SHARED = {
+_SHARED: dict[str, Any] = {
+    "harmless": True,
     "name": "surge",
     "horizon": 10 * MINUTE,
     "subject": "subject",
@@ -98,7 +102,7 @@ _SHARED = {
     "tell": _tell,
     "weighs": "paid",
 }
-FLOW_SURGES = Family(select=_select_flows, rules=_rules("connections", 400), summed=("paid",), **_SHARED)  # type: ignore[arg-type]
+FLOW_SURGES = Family(select=_select_flows, rules=_rules("connections", 400), summed=("paid",), **_SHARED)
 REQUEST_SURGES = Family(
     select=_select_requests, rules=_rules("requests", 600), summed=("paid", *sites.SUMMED), **_SHARED
-)  # type: ignore[arg-type]
+)

@@ -1,6 +1,5 @@
 """A trained model as one more detector. Its verdicts arrive as the `flagged` count of each row."""
 
-
 import polars as pl
 
 from seawall.detect.findings import Facts, Story

@@ -58,6 +58,8 @@ ROW = np.dtype(
         ("flagged", "i4"),
         # Another sensor that logged the same traffic, or the same one.
         ("other_sensor", "u4"),
+        # More than 1 only where a service under load had to thin a window before it was whole.
+        ("weight", "f4"),
         ("marks", "u2"),
         ("protocol", "u1"),
         ("lane", "u1"),
@@ -70,6 +72,8 @@ ANSWERED, HANDSHAKE_SEEN, FLAGS_SEEN, PAYLOAD_SEEN, BLOCKED, PASSED, FRAGMENTED,
     1 << bit for bit in range(10)
 )
 
+PARTITIONS = 64
+"""A minute too large for memory is merged in parts. A conversation always falls in the same part."""
 ECHO = 8
 """For ICMP, a row's `port` is the type. Echo requests and replies of both IP versions share this one."""
 
@@ -233,7 +237,7 @@ def _fill_counts(flows: Any, at: int, row: Any, side: int) -> None:
     # The slices of one connection add up to the square of its total.
     before = min(max(flows.earlier_reply_bytes[at], 0), LARGEST_REPLY) * (1 - side)
     row.reply_squares = min(before + row.sent[1].bytes, LARGEST_REPLY) ** 2 - before**2
-    row.other_sensor = row.sensor
+    row.other_sensor, row.weight = row.sensor, 1
     row.service, row.flagged = flows.service[at], flows.flagged[at] == 1
 
 
@@ -272,6 +276,12 @@ def _merge(rows: Any, index: Any, seed: int) -> int:
 
 @loop
 def _add(total: Any, row: Any) -> None:
+    if total.weight != row.weight:
+        before, more = (
+            total.sent[0].packets + total.sent[1].packets,
+            row.sent[0].packets + row.sent[1].packets,
+        )
+        total.weight = (total.weight * before + row.weight * more) / max(before + more, 1)
     for side in range(2):
         into, sent = total.sent[side], row.sent[side]
         into.packets += sent.packets

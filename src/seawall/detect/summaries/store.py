@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seawall.detect.summaries import conversations
+from seawall.detect.summaries.conversations import PARTITIONS
+from seawall.detect.summaries.thinning import thinned_early
 from seawall.errors import SeawallError
 from seawall.records import MINUTE
 
-PARTITIONS = 64
-"""A minute too large for memory is merged in parts. A conversation always falls in the same part."""
 ROWS_IN_MEMORY = 400_000
 
 
@@ -64,7 +64,9 @@ def spilling() -> Iterator[None]:
 
 
 class Store(AbstractContextManager["Store"]):
-    def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
+    def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY, *, lossy: bool = False) -> None:
+        """A `lossy` store thins a flood before it thinks of the disk."""
+        self._lossy = lossy
         self._buffer = np.empty(rows_in_memory, conversations.ROW)
         self._held = 0
         self._runs: list[Run] = []
@@ -82,6 +84,9 @@ class Store(AbstractContextManager["Store"]):
             rows, self._held = rows[count:], self._held + count
             if self._held == len(self._buffer):
                 self._held = len(conversations.merge(self._buffer))
+                if self._lossy and self._held > len(self._buffer) // 2:
+                    kept = thinned_early(self._buffer[: self._held])
+                    self._buffer[: len(kept)], self._held = kept, len(kept)
                 if self._held > len(self._buffer) // 2:
                     self._spill()
 

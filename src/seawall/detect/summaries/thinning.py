@@ -4,14 +4,14 @@ Heavy conversations always stay. Each light one that stays carries a weight for 
 rests on a fixed hash and on whole windows, so it does not depend on how the input was cut or ordered.
 """
 
+import secrets
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seawall.compiled import loop
-from seawall.detect.summaries.conversations import ANSWERED, SECONDS, TURNED
-from seawall.detect.summaries.store import PARTITIONS
+from seawall.detect.summaries.conversations import ANSWERED, PARTITIONS, SECONDS, TURNED
 from seawall.hashing import mix
 
 WEIGHT_STEP = 1024
@@ -22,16 +22,23 @@ ROWS_PER_HOST = 8192
 ROWS_PER_SECOND, ROWS_PER_MINUTE = 2**15, 2**18
 
 
-def thin(rows: NDArray[np.void]) -> tuple[NDArray[np.void], NDArray[np.float64]]:
+def thinned_early(rows: NDArray[np.void]) -> NDArray[np.void]:
+    """For a service under load, which cannot wait for a window to be whole. Each call draws anew."""
+    rows, weights = thin(rows, secrets.randbits(32) << 8)
+    rows["weight"] = weights
+    return rows
+
+
+def thin(rows: NDArray[np.void], salt: int = 0) -> tuple[NDArray[np.void], NDArray[np.float64]]:
     """The rows that stay, and their weights."""
-    weights = np.ones(len(rows))
+    weights = np.round(rows["weight"] * np.float64(WEIGHT_STEP)) / WEIGHT_STEP
     strata, caps = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     for stage in (_TARGET, _SOURCE, _WINDOW):
         crowded = np.empty(len(rows), np.int64)
         crowded = crowded[: _crowded(rows, weights, stage, strata, caps, np.zeros(2**18, np.int32), crowded)]
         if len(crowded):
             sizes, priorities = np.empty(len(crowded)), np.empty(len(crowded))
-            _prioritise(rows, weights, crowded, stage, sizes, priorities)
+            _prioritise(rows, weights, crowded, salt + stage, sizes, priorities)
             order = np.argsort(strata[crowded])
             bounds = np.flatnonzero(np.diff(strata[crowded[order]])) + 1
             starts, stops = np.append(0, bounds), np.append(bounds, len(order))

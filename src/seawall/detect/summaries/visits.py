@@ -6,6 +6,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ import polars as pl
 
 from seawall import addresses
 from seawall.detect.rules import MINUTE_OF_WINDOW, key_of
-from seawall.detect.summaries.conversations import MINUTES
-from seawall.detect.summaries.store import PARTITIONS, ROWS_IN_MEMORY, Run, lots, spilling
+from seawall.detect.summaries.conversations import MINUTES, PARTITIONS
+from seawall.detect.summaries.store import ROWS_IN_MEMORY, Run, lots, spilling
 from seawall.records import MINUTE, REQUEST, SECOND, UNKNOWN, with_schema
 
 SLOW_SECONDS = 20
@@ -51,12 +52,17 @@ def summarise(requests: pl.DataFrame) -> pl.DataFrame:
         for name in ("host", "path", "agent")
         if name in requests and requests[name].str.len_bytes().gt(MAX_TEXT).any()
     )
+    # Baselines are stored under this number, so it must not change with the release of a library.
+    sites = {
+        host: int.from_bytes(blake2b(host.encode(), digest_size=8).digest())
+        for host in rows["host"].drop_nulls().unique()
+    }
     return rows.select(
         "host", "path", "hidden_by", "client_name", "agent",
         window=(time // MINUTE + 1) * MINUTE,
         # A CDN spreads one client over many of its addresses, so the user agent tells clients apart better.
         src=pl.when(hidden).then(key_of(("agent", "hidden_by")).cast(pl.UInt128) + addresses.literal(2**64)).otherwise("client"),
-        dst=pl.col("host").hash(),
+        dst=pl.col("host").replace_strict(sites, default=0, return_dtype=pl.UInt64) if sites else pl.lit(0, pl.UInt64),
         port=(pl.col("path").hash() // 2).cast(pl.Int64),
         first=time, last=time, packets=pl.lit(1, pl.Int64), reply_bytes=pl.col("bytes").fill_null(0),
         busy=(pl.col("seconds").clip(0, 3600) * 1000).cast(pl.Int64, strict=False).fill_null(0),
@@ -90,16 +96,29 @@ class VisitStore(AbstractContextManager["VisitStore"]):
             self._folder.cleanup()
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._held.append(rows)
+        self._held += [rows] if len(rows) else []
         if sum(map(len, self._held)) >= self._limit:
             self._spill()
 
-    def whole_minutes(self) -> Iterator[pl.DataFrame]:
+    def whole_minutes(
+        self, until: int | None = None, later: list[pl.DataFrame] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """Windows that close after `until` are not given, but added to `later`."""
+        parts = []
+        for rows, whole in self._lots():
+            if until is not None and later is not None:
+                later.append(_bounded(rows.filter(pl.col("window") > until)))
+                rows = rows.filter(pl.col("window") <= until)
+            parts += [_table(_bounded(rows))] if len(rows) else []
+            if whole and parts:
+                yield pl.concat(parts)
+                parts = []
+
+    def _lots(self) -> Iterator[tuple[pl.DataFrame, bool]]:
         if not self._runs:
-            yield from (_table(pl.concat(self._held)) for _ in self._held[:1] if any(map(len, self._held)))
+            yield from [(pl.concat(self._held), True)] if self._held else []
             return
         self._spill()
-        parts = []
         for first, last, whole in lots(self._runs, self._limit):
             spans = ((number, *run.span(first, last)) for number, run in enumerate(self._runs))
             scans = [
@@ -107,17 +126,14 @@ class VisitStore(AbstractContextManager["VisitStore"]):
                 for number, start, stop in spans
                 if stop > start
             ]
-            parts.append(_table(pl.concat(scans).collect()))
-            if whole:
-                yield pl.concat(parts)
-                parts = []
+            yield pl.concat(scans).collect(), whole
 
     def _path(self, number: int) -> Path:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="seawall-")
         return Path(self._folder.name, str(number))
 
     def _spill(self) -> None:
-        if not any(map(len, self._held)):
+        if not self._held:
             return
         rows, self._held = pl.concat(self._held).with_columns(cell=_CELL).sort("cell"), []
         cells = rows["cell"].rle().struct.unnest()
@@ -126,7 +142,7 @@ class VisitStore(AbstractContextManager["VisitStore"]):
         self._runs.append(Run(cells["value"].to_numpy(), np.append(0, cells["len"].cast(pl.Int64).cum_sum())))
 
 
-def _table(rows: pl.DataFrame) -> pl.DataFrame:
+def _bounded(rows: pl.DataFrame) -> pl.DataFrame:
     rows = _merged(rows)
     if rows["window"].value_counts()["count"].gt(ROWS_PER_CELL).any():
         lost = (pl.len().over(_CELL) > ROWS_PER_CELL) & (pl.col("packets") == 1)
@@ -135,6 +151,10 @@ def _table(rows: pl.DataFrame) -> pl.DataFrame:
                 path=pl.when(~lost).then("path"), port=pl.when(lost).then(UNKNOWN).otherwise("port")
             )
         )
+    return rows
+
+
+def _table(rows: pl.DataFrame) -> pl.DataFrame:
     zeros = (
         "bytes",
         "flows",

@@ -20,6 +20,7 @@ from seawall.detect.summaries.conversations import (
     PASSED,
     PAYLOAD_SEEN,
     RELAYED,
+    ROLLED,
     SAMPLED,
     SECONDS,
     TURNED,
@@ -53,13 +54,29 @@ _PLAIN = (
 _SMALL = ("other_sensor", "port", "marks", "protocol", "lane", "service")
 
 
-def whole_minutes(store: Store) -> Iterator[pl.DataFrame]:
-    """All that the store holds, in time order, one or more whole minutes at a time."""
+def whole_minutes(
+    store: Store, until: int | None = None, later: list[NDArray[np.void]] | None = None
+) -> Iterator[pl.DataFrame]:
+    """What the store holds, in time order, one or more whole minutes at a time.
+
+    Windows that close after `until` are not given, but added to `later`.
+    """
     parts: list[pl.DataFrame] = []
+
+    def due(rows: NDArray[np.void]) -> NDArray[np.void]:
+        if until is None or later is None:
+            return rows
+        later.append(rows.take(np.flatnonzero(rows["window"] > until)))
+        return rows.take(np.flatnonzero(rows["window"] <= until))
+
     for merged, whole in store.merged():
-        rows = conversations.count_once(merged)
-        seconds = rows.take(np.flatnonzero(rows["lane"] == SECONDS))
-        parts += [_table(lot) for lot in (rows, conversations.rolled_up(seconds)) if len(lot)]
+        rows = conversations.count_once(due(merged))
+        lanes = rows["lane"].copy()
+        # A minute's earlier seconds may have been rolled up already.
+        minutes = conversations.rolled_up(rows.take(np.flatnonzero((lanes == SECONDS) | (lanes == ROLLED))))
+        if (lanes == ROLLED).any():
+            rows = rows.take(np.flatnonzero(lanes != ROLLED))
+        parts += [_table(lot) for lot in (rows, due(minutes)) if len(lot)]
         if whole and parts:
             yield pl.concat(parts, rechunk=True)
             parts = []

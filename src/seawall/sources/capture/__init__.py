@@ -37,24 +37,20 @@ def flows(stream: Stream, account: Input, options: Options) -> Iterator[tuple[Cu
 
 def decoded(stream: Stream, account: Input) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.void]]]:
     """A buffer and its IP packets, which the caller is to account for. Damage ends them, and is noted."""
-    seen = 0
+    seen = found = 0
     try:
         for data, frames in container.frames(stream, _READ_SIZE):
             packets, outcomes = np.empty(len(frames), decode.PACKET), np.empty(len(frames), np.uint8)
             count = decode.decode(data, frames, packets, outcomes)
             if count < len(frames):
                 _count_skipped(frames, outcomes, seen, account)
-            seen += len(frames)
+            seen, found = seen + len(frames), found + count
             yield data, packets[:count]
     except DamagedInputError as damage:
         account.error = str(damage)
         if isinstance(damage, container.BrokenRecordError):
             account.skip("broken record", place=seen + 1)
-    if (
-        not account.used
-        and account.skipped
-        and all(reason.startswith(_UNSUPPORTED) for reason in account.skipped)
-    ):
+    if not found and account.skipped and all(reason.startswith(_UNSUPPORTED) for reason in account.skipped):
         raise SeawallError(", ".join(account.skipped))
 
 

@@ -72,6 +72,8 @@ class _Pcap:
 
     def __init__(self, stream: Stream) -> None:
         header = stream.read(self.header_size)
+        while len(header) < self.header_size and (more := stream.read(self.header_size - len(header))):
+            header += more
         if len(header) < self.header_size:
             raise DamagedInputError("cut off in the file header")
         self._big = int.from_bytes(header[:4], "big") in _PCAP_MAGICS

@@ -45,17 +45,37 @@ class Meter:
 
     def finish(self) -> Iterator[pl.DataFrame]:
         yield from self._release(np.arange(self._used))
-        if self._written:
-            yield _flows(self._out[: self._written], self._sliced)
+        yield from self._written_so_far()
+
+    def flush(self, now: int, *, everything: bool, ending: bool) -> Iterator[pl.DataFrame]:
+        """For live input: the slices of past seconds, or with `everything` all; or the connections that are over."""
+        entries = self._entries[: self._used]
+        if self._sliced:
+            due = entries["ends"]["packets"].any(axis=1)
+            if not everything:
+                young = entries["opens"] & (now - entries["first"] < SECOND)
+                due &= (entries["last"] // SECOND < now // SECOND) & ~young
+            yield from self._release(positions := np.flatnonzero(due))
+            table.cut(self._entries, positions)
+        else:
+            yield from self._remove(self._over(now) | ending)
+        yield from self._written_so_far()
+
+    def _written_so_far(self) -> Iterator[pl.DataFrame]:
+        written, self._written = self._written, 0
+        if written:
+            yield _flows(self._out[:written], self._sliced)
+
+    def _over(self, now: int) -> NDArray[np.bool_]:
+        entries = self._entries[: self._used]
+        silence, seen = now - entries["last"], entries["ends"]["seen"]
+        closed = (seen[:, 0] | seen[:, 1]) & table.CLOSING > 0
+        return np.asarray((silence > table.IDLE_TIMEOUT) | (closed & (silence > SECOND)))
 
     def _make_room(self, now: int) -> Iterator[pl.DataFrame]:
         """Free half the table or more: first what is over, then lone packets, then the longest silent."""
-        silence = now - self._entries["last"]
-        seen = self._entries["ends"]["seen"]
-        one, other = seen[:, 0].copy(), seen[:, 1].copy()
-        over = (silence > table.IDLE_TIMEOUT) | (((one | other) & table.CLOSING > 0) & (silence > SECOND))
-        leaving = over.copy()
-        capacity = len(leaving)
+        over = self._over(now)
+        leaving, capacity = over.copy(), len(over)
         if over.sum() < capacity // 2:
             # A flood must not push out real connections, nor the newest openings before their answers come.
             lone = self._entries["opens"] & (self._entries["ends"]["packets"][:, 0] == 1)
@@ -63,8 +83,11 @@ class Meter:
             leaving |= lone
         if (short := capacity // 2 - leaving.sum()) > 0:
             staying = np.flatnonzero(~leaving)
-            leaving[staying[np.argsort(-silence[staying], kind="stable")[:short]]] = True
+            leaving[staying[np.argsort(self._entries["last"][staying], kind="stable")[:short]]] = True
         self.evicted += int(leaving.sum() - over.sum())
+        yield from self._remove(leaving)
+
+    def _remove(self, leaving: NDArray[np.bool_]) -> Iterator[pl.DataFrame]:
         yield from self._release(np.flatnonzero(leaving))
         staying = np.flatnonzero(~leaving)
         self._index[:] = 0
@@ -103,6 +126,8 @@ def _flows(entries: NDArray[np.void], sliced: bool) -> pl.DataFrame:
         src=addresses.join(client["high"].astype(np.uint64), client["low"].astype(np.uint64)),
         dst=addresses.join(server["high"].astype(np.uint64), server["low"].astype(np.uint64)),
     )
+    # A slice that was cut by the clock can leave an empty one behind.
+    frame = frame.filter(_GAPS >= 0) if sliced else frame
     return frame.select(*_COLUMNS, *(("pause", "earlier_reply_bytes") if sliced else _STATISTICS))
 
 

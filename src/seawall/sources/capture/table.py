@@ -128,6 +128,15 @@ def release(entries: Any, positions: Any, out: Any) -> None:
 
 
 @loop
+def cut(entries: Any, positions: Any) -> None:
+    """Begin a new slice in entries whose counts were released."""
+    for position in positions:
+        entry = entries[position]
+        entry.opens, entry.pause = False, 0
+        _clear_counters(entry, entry.last)
+
+
+@loop
 def compact(entries: Any, staying: Any, index: Any, seed: int) -> None:
     """Move the entries that stay to the front, and enter them in an emptied `index`."""
     for position in range(len(staying)):

@@ -91,6 +91,22 @@ class Decoder:
         counts[: c.ABSURD_TIMES + 1] = self._dropped_sets = 0
         return +skipped, absurd
 
+    def saved(self) -> dict[str, Any]:
+        """The templates and rates, so that a restart need not wait for exporters to announce them again."""
+        used = self._state.facts[0]["value"] + 1
+        state = self._state
+        return {
+            "seed": state.seed,
+            "facts": state.facts,
+            "templates": state.templates[:used],
+            "fields": state.fields[:used],
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._state = self._state._replace(seed=saved["seed"])
+        for name in ("facts", "templates", "fields"):
+            getattr(self._state, name)[: len(saved[name])] = saved[name]
+
     def _new_lot(self) -> NDArray[np.int64]:
         return np.empty((len(c.NAMES), _LOT_ROWS + _MOST_IN_A_DATAGRAM), np.int64)
 
@@ -134,9 +150,8 @@ class Decoder:
         sensors = addresses.spell(exporters.rle().struct.field("value")).gather(exporters.rle_id())
         given = [column for column in range(c.SRC_HIGH) if column <= c.BYTES or lot[column].max() >= 0]
         flows = pl.DataFrame({c.NAMES[column]: lot[column] for column in given})
-        flows = flows.with_columns(
-            pl.when(pl.col(name) >= 0).then(name) for name in flows.columns if flows[name].min() < 0
-        )  # type: ignore[operator]
+        partly = [c.NAMES[column] for column in given if lot[column].min() < 0]
+        flows = flows.with_columns(pl.when(pl.col(name) >= 0).then(name) for name in partly)
         rate = pl.col("sampling").fill_null(1) if "sampling" in flows else pl.lit(1)
         # A router that meters both ways sees each flow twice, as two sensors would.
         leaving = pl.col("egress") == 1 if "egress" in flows else pl.lit(False)

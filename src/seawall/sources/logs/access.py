@@ -47,10 +47,11 @@ _QUOTED = r'[^"\\]*(?:\\.[^"\\]*)*'
 
 
 def _common(start: str) -> str:
-    """Common and combined lines, with the forwarded address that nginx's stock format adds."""
+    """Common and combined lines, with the forwarded address and request time that are often added."""
     return (
         rf'^{start}(?P<client>[^ ]+) [^ ]+ [^\[]*\[(?P<time>[^\]]{{19,}})\] "(?P<request>{_QUOTED})" (?P<status>[0-9-]+)'
-        rf' (?P<bytes>[0-9-]+)(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})"(?: "(?P<forwarded>[^"]*)")?)?'
+        rf' (?P<bytes>[0-9-]+)(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})"(?: "(?P<forwarded>[^"]*)")?'
+        r"(?: (?:rt=)?(?P<seconds>[0-9]+\.[0-9]+))?)?"
     )
 
 

@@ -101,7 +101,7 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         dst_port="dstport",
         tcp_flags=pl.when(pl.col("protocol") == TCP).then("tcp-flags"),
         blocked=_says("action", "REJECT"),
-        sensor=pl.coalesce(logged("interface-id", "tgw-attachment-id") or ["interface-id"]),
+        sensor=pl.coalesce(logged("interface-id", "tgw-attachment-id") or [pl.col("interface-id")]),
         resource=joined(*owners) if owners[1:] else owners[0],
         relayed=_stands_in("srcaddr") | _stands_in("dstaddr") if src or dst else None,
     )

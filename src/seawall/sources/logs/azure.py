@@ -38,7 +38,7 @@ def tuples(stream: Stream) -> Iterator[bytes]:
     objects = Stream.of(envelopes.json_objects(stream, listed=listed))
     header = None
     for data in whole_lines(objects, envelopes.READ_SIZE, envelopes.MAX_RECORD):
-        lines = []
+        lines: list[bytes] = []
         for record in data.splitlines():
             version = found[1] if (found := _VERSION.search(record)) else b"1"
             if version not in _HEADERS:

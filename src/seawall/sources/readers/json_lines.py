@@ -47,7 +47,7 @@ def recognise(
             seen |= dict.fromkeys(_paths(json.loads(line)))
     for declaration in declarations if seen else ():
         if found := declaration.find(seen):
-            paths = {field: (path,) for field, path in found.items()}
+            paths: dict[str, tuple[str, ...]] = {field: (path,) for field, path in found.items()}
             # A key may be left out of every sampled line, so other fields are looked for by their own spellings.
             for field in declaration.spellings.keys() - found.keys() - {*declaration.filled}:
                 if usual := tuple(

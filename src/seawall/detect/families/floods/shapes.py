@@ -21,7 +21,7 @@ def suspects(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """`victim` is the host, or the range under a carpet. `usual` is its baseline for this kind, a minute."""
     unwanted = _with_victims(_unwanted(rows))
     victim = ["victim", "kind"]
-    minutes = memory.minutes(
+    minutes = memory.windows(
         "unwanted",
         unwanted,
         victim,
@@ -177,11 +177,19 @@ def _eager(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     flows, service = pl.col("flows"), ["dst", "port"]
     connecting = (flows >= 2 * _SECONDS) & ~proxy
     # A browser opens six connections. Large replies at this pace are a drain, which another family weighs.
-    returning = (flows >= 10) & ~pl.col("src_own") & (pl.col("reply_bytes") <= 100_000 * flows)
+    returning = (
+        (flows >= 10) & ~pl.col("src_own") & pl.col("reply_payload").is_between(100 * flows, 100_000 * flows)
+    )
     web = rows.select(
-        "window", *service, "weight", "flows", served=TO_WEB_SERVER & (_PAYLOAD > 0), returning=returning
+        "window",
+        "width",
+        *service,
+        "weight",
+        "flows",
+        served=TO_WEB_SERVER & (_PAYLOAD > 0),
+        returning=returning,
     ).filter("served")
-    minutes = memory.minutes(
+    minutes = memory.windows(
         "web", web, service, flows * WEIGHT, flows * WEIGHT * pl.col("returning"), least=5
     )
     marked = rows.with_columns(asking=asking, connecting=connecting, returning=returning)
@@ -201,7 +209,7 @@ def _queries(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         pl.col("packets") <= 3 * pl.col("flows"),
     )
     service = ["dst", "port"]
-    minutes = memory.minutes(
+    minutes = memory.windows(
         "queries",
         lone,
         service,

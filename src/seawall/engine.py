@@ -1,0 +1,222 @@
+"""The engine that `scan` and `watch` share: batches summarised, windows judged, findings priced and answered."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from seawall import addresses
+from seawall.detect.findings import BILLED, Finding, Usage
+from seawall.detect.judge import Judge
+from seawall.detect.summaries import conversations, visits
+from seawall.detect.summaries.store import ROWS_IN_MEMORY, Store
+from seawall.detect.summaries.visits import VisitStore
+from seawall.inputs import Input, Totals
+from seawall.records import SECOND, Kind, kind_of
+from seawall.respond import prices as price_lists
+from seawall.respond.cost import Biller
+from seawall.respond.proposals import propose
+from seawall.results import (
+    SEVERITIES,
+    Host,
+    Incident,
+    Notice,
+    Report,
+    Result,
+    Sensor,
+    Spender,
+    Spending,
+    moment,
+)
+from seawall.settings import Settings, load
+from seawall.sources import Options
+from seawall.sources.reading import Batch
+
+if TYPE_CHECKING:
+    from seawall.learn import Model
+
+_DEAREST = 5
+_SLACK = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finding once it is priced and answered, without the rows that it rested on."""
+
+    report: Incident | Notice
+    family: str
+    subject: int
+    egress: float
+
+
+class Summaries(AbstractContextManager["Summaries"]):
+    def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY, *, lossy: bool = False) -> None:
+        self.flows, self.requests = Store(rows_in_memory, lossy=lossy), VisitStore(rows_in_memory)
+
+    def __exit__(self, *_: object) -> None:
+        self.flows.__exit__()
+        self.requests.__exit__()
+
+
+class Engine:
+    """It holds what the user chose. All that is learned from records is in a `Judge`."""
+
+    def __init__(
+        self,
+        *,
+        model: "Model | str | os.PathLike[str] | None" = None,
+        protect: Iterable[str] | str = (),
+        prices: str | os.PathLike[str] | None = None,
+        settings: Settings | str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(settings, Settings):
+            settings = Settings() if settings is None else load(Path(settings))
+        own = addresses.networks([protect] if isinstance(protect, str) else protect)
+        self.settings = settings.model_copy(update={"protect": own}) if own else settings
+        self._biller = Biller(price_lists.load(os.fspath(prices or settings.prices)), settings.deployment)
+        self.screen = None
+        if model is not None:
+            from seawall.screening import Screen
+
+            self.screen = Screen(model)
+        self.options = Options(
+            cuts=("slices", "whole") if self.screen else ("slices",), **settings.for_reading() | options
+        )
+
+    def summarise(self, batch: Batch, into: Summaries, judge: Judge) -> None:
+        records = batch.records
+        if kind_of(records) == "requests":
+            into.requests.add(visits.summarise(records))
+            return
+        _note_sensors(records, judge.sensors)
+        if batch.cut != "whole":
+            into.flows.add(
+                conversations.summarise(
+                    records, conversations.SECONDS if batch.cut else conversations.MINUTES
+                )
+            )
+        if self.screen and batch.cut != "slices":
+            into.flows.add(conversations.summarise(self.screen.flag(records), conversations.JUDGED))
+
+    def hear(self, judge: Judge, kind: Kind, tables: Iterable[pl.DataFrame]) -> list[Entry]:
+        return [entry for rows in tables for entry in self.entries(judge.hear(kind, rows, self.settings))]
+
+    def entries(self, findings: Iterable[Finding]) -> Iterator[Entry]:
+        spared = [*self.settings.protect, *self.settings.allow, *self.options.proxy_ranges]
+        for finding in findings:
+            self._biller.price(finding)
+            if isinstance(finding.report, Incident):
+                finding.report.rules = propose(finding, spared)
+            yield Entry(finding.report, finding.family, finding.subject, finding.usage.egress)
+
+    def result(
+        self, judges: list[Judge], reports: list[Report], inputs: list[Input], totals: Totals
+    ) -> Result:
+        reports = sorted(reports, key=lambda report: (report.start, report.id))
+        incidents = sorted(
+            (it for it in reports if isinstance(it, Incident)), key=lambda it: -SEVERITIES.index(it.severity)
+        )
+        notices = [report for report in reports if isinstance(report, Notice)]
+        culprits = dict.fromkeys(incident.own_host for incident in incidents if incident.own_host)
+        main = max(
+            judges, key=lambda judge: max(bench.memory.clock.minutes for bench in judge.benches.values())
+        )
+        coverage, screen = main.coverage, self.screen
+        learned = [
+            addresses.covering(subnet, subnet + 1)
+            for judge in judges
+            for subnet in judge.network.subnets.table["address"]
+        ]
+        return Result(
+            inputs=inputs,
+            totals=totals,
+            start=None if coverage.first is None else moment(coverage.first),
+            end=None if coverage.last is None else moment(coverage.last),
+            incidents=screen.explained(incidents) if screen else incidents,
+            notices=notices + (screen.notices() if screen else []),
+            hosts=[
+                Host(
+                    address=host,
+                    incidents=[it.id for it in incidents if it.own_host == host],
+                    notices=[it.id for it in notices if it.own_host == host],
+                )
+                for host in culprits
+            ],
+            spending=self._spending(judges),
+            coverage=(screen.gaps() if screen else [])
+            + coverage.gaps(inputs, max(bench.memory.clock.minutes for bench in main.benches.values())),
+            own=[*map(str, (*self.settings.protect, *self.options.proxy_ranges)), *learned],
+            traffic=[series for bench in main.benches.values() for series in bench.ledger.series()],
+        )
+
+    def _spending(self, judges: list[Judge]) -> Spending:
+        ledgers = [bench.ledger for judge in judges for bench in judge.benches.values()]
+        seconds = max((judge.coverage.last or 0) - (judge.coverage.first or 0) for judge in judges) / SECOND
+        sums: dict[str, Any] = {name: sum(ledger.totals[name] for ledger in ledgers) for name in BILLED}
+        at_cdn = sums["cdn_egress"] / max(sums["egress"], 1)
+
+        def dearest(role: str) -> list[Spender]:
+            spenders = [
+                Spender(
+                    name=name,
+                    usd=self._biller.cost(
+                        replace(Usage(seconds), egress=egress, cdn_egress=egress * at_cdn, nat=nat)
+                    ).usd,
+                )
+                for ledger in ledgers
+                for name, egress, nat in ledger.dearest(role, _DEAREST)
+            ]
+            return sorted(spenders, key=lambda spender: -spender.usd)[:_DEAREST]
+
+        return Spending(
+            cost=self._biller.cost(Usage(seconds, **sums)), who=dearest("who"), what=dearest("what")
+        )
+
+
+def without_repeats(entries: Iterable[Entry]) -> list[Report]:
+    """An attack's first minutes can pass for a surge or a model's verdict, and a drain can show in two ways."""
+
+    def repeats(mine: Report, theirs: Report) -> bool:
+        if mine.kind == theirs.kind == "cost_abuse":
+            return mine.start <= theirs.end and theirs.start <= mine.end
+        return (
+            mine.kind in ("model", "surge")
+            and theirs.start - _SLACK <= mine.start
+            and mine.end <= theirs.end + _SLACK
+        )
+
+    kept: dict[int, list[Entry]] = {}
+    for entry in sorted(
+        entries,
+        key=lambda it: (isinstance(it.report, Notice), it.report.kind == "model", -it.egress, it.report.id),
+    ):
+        others = kept.setdefault(entry.subject, [])
+        if not any(repeats(entry.report, other.report) for other in others if other.family != entry.family):
+            others.append(entry)
+    return [entry.report for others in kept.values() for entry in others]
+
+
+def _note_sensors(flows: pl.DataFrame, sensors: dict[int, Sensor]) -> None:
+    if "sensor" not in flows:
+        return
+    named = flows.select(
+        "sensor", resource=pl.col("resource") if "resource" in flows else pl.lit(None, pl.String)
+    )
+    firsts = named.filter(
+        (pl.col("sensor").hash() + pl.col("resource").hash(1)).is_first_distinct(),
+        pl.col("sensor").is_not_null(),
+    )
+    for name, resource, number in firsts.with_columns(number=conversations.SENSOR_NUMBER).iter_rows():
+        known = sensors.get(number)
+        # The fuller description wins, whichever came first.
+        if not known or (len(resource or ""), resource or "") > (
+            len(known.resource or ""),
+            known.resource or "",
+        ):
+            sensors[number] = Sensor(name=name, resource=resource)

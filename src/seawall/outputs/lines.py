@@ -1,0 +1,37 @@
+"""Incidents for other programs: a line of JSON each, or a post to a webhook."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from seawall.errors import SeawallError
+from seawall.outputs.ocsf import Activity, finding
+from seawall.results import Incident
+from seawall.words import count
+
+_PATIENCE_SECONDS = 20
+
+
+def line(incident: Incident, activity: Activity, style: str) -> str:
+    fields = (
+        finding(incident, activity)
+        if style == "ocsf"
+        else incident.model_dump(mode="json") | {"event": activity}
+    )
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def deliver(incidents: Sequence[Incident], urls: Sequence[str]) -> None:
+    from seawall.outputs.webhooks import Outbox
+
+    with tempfile.TemporaryDirectory(prefix="seawall-") as folder:
+        outbox = Outbox(Path(folder, "alerts.db"), urls)
+        for incident in incidents:
+            outbox.put(incident, "opened")
+        left = outbox.drain(_PATIENCE_SECONDS + len(incidents)) + outbox.counts()["refused"]
+        outbox.stop(1)
+        if left:
+            raise SeawallError(
+                f"{count(left, 'alert')} could not be delivered: {'; '.join(outbox.problems())}"
+            )

@@ -1,0 +1,1 @@
+"""The long-running process: live sources, state on disk, alerts and HTTP."""

@@ -1,0 +1,25 @@
+"""What the service shows of itself: one view, replaced whole, so that HTTP never waits for the engine."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from seawall.results import Result
+
+
+class SourceHealth(BaseModel):
+    name: str
+    records: int
+    silent_s: float
+    silent: bool
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    result: Result
+    open: list[str]
+    """The ids of the incidents and notices that have not ended."""
+    sources: list[SourceHealth]
+    problems: list[str]
+    made_at: float

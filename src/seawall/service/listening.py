@@ -1,0 +1,138 @@
+"""NetFlow, IPFIX and sFlow on UDP."""
+
+import contextlib
+import queue
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import polars as pl
+
+from seawall import addresses
+from seawall.errors import SeawallError
+from seawall.service import receiver
+from seawall.service.feeds import Delivery, Feed, lateness_of
+from seawall.sources.accounting import used
+from seawall.sources.conform import checked
+from seawall.sources.exporters.decoder import DATAGRAM, Decoder
+from seawall.sources.options import Options
+from seawall.sources.reading import Batch
+
+LOST = "datagram lost to overload"
+_BUFFER_BYTES, _FORCE_BUFFER, _LONGEST_POLL = 2**26, 33, 0.5
+
+
+def bound(address: str, kind: socket.SocketKind) -> socket.socket:
+    """A socket on HOST:PORT. With no host, it is on loopback."""
+    try:
+        parts = urlsplit(f"//{address.removeprefix('udp://')}" if not address.isdigit() else f"//:{address}")
+        if parts.port is None or parts.path:
+            raise ValueError("write it like 127.0.0.1:2055")
+        family, _, _, _, place = socket.getaddrinfo(parts.hostname or "127.0.0.1", parts.port, type=kind)[0]
+        listener = socket.socket(family, kind)
+        if kind == socket.SOCK_STREAM:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(place)
+    except (OSError, ValueError) as error:
+        raise SeawallError(
+            f"cannot listen on {address}: {str(getattr(error, 'strerror', None) or error).lower()}"
+        ) from error
+    return listener
+
+
+class Listener(Feed):
+    """Anyone who can reach the port could make records up, so with no list only private addresses are heard."""
+
+    track = "exporters"
+
+    def __init__(self, urls: Sequence[str], allowed: Sequence[addresses.Network], options: Options) -> None:
+        super().__init__(", ".join(urls))
+        self.account.format = "netflow"
+        self._allowed, self._options, self._decoder = (
+            allowed or addresses.PRIVATE,
+            options,
+            Decoder(options.sampling),
+        )
+        self._sockets = [bound(url, socket.SOCK_DGRAM) for url in urls]
+        for each in self._sockets:
+            for option in (socket.SO_RCVBUF, *([_FORCE_BUFFER] * (sys.platform == "linux"))):
+                # The system may grant less, and only root can insist.
+                with contextlib.suppress(OSError):
+                    each.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
+        self._lots: queue.Queue[tuple[int, bytearray, int]] = queue.Queue(4)
+        self._start_receiver()
+
+    def _start_receiver(self) -> None:
+        numbers = [each.fileno() for each in self._sockets]
+        command = [sys.executable, "-P", receiver.__file__, *map(str, numbers)]
+        self._receiver = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=numbers
+        )
+        self._lost = 0
+        if sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._receiver.stdout, fcntl.F_SETPIPE_SZ, 2**20)  # type: ignore[arg-type]
+        threading.Thread(target=self._take_lots, args=(self._receiver.stdout,), daemon=True).start()
+
+    def _take_lots(self, pipe: Any) -> None:
+        while len(header := pipe.read(receiver.LOT.size)) == receiver.LOT.size:
+            count, size, lost = receiver.LOT.unpack(header)
+            lot = bytearray(count * DATAGRAM.itemsize + size)
+            if pipe.readinto(lot) == len(lot):
+                self._lots.put((count, lot, lost))
+
+    def poll(self) -> Iterator[Delivery]:
+        if self._receiver.poll() is not None:
+            self._start_receiver()
+        deadline = time.monotonic() + _LONGEST_POLL
+        with contextlib.suppress(queue.Empty):
+            while time.monotonic() < deadline:
+                count, lot, lost = self._lots.get(timeout=0.01)
+                self.hear()
+                if lost > self._lost:
+                    self.account.skip(LOST, lost - self._lost)
+                self._lost = lost
+                datagrams = self._from_allowed(np.frombuffer(lot, DATAGRAM, count))
+                data = np.frombuffer(lot, np.uint8, offset=count * DATAGRAM.itemsize)
+                yield from self._delivered(self._decoder.decode(data, datagrams))
+        yield from self._delivered(self._decoder.flush())
+        for reason, number in self._decoder.take_counts(give_up=False)[0].items():
+            self.account.skip(reason, number)
+
+    def _from_allowed(self, datagrams: np.ndarray) -> np.ndarray:
+        senders = addresses.join(datagrams["high"].astype(np.uint64), datagrams["low"].astype(np.uint64))
+        allowed = (
+            senders.to_frame().select(addresses.within(pl.first(), self._allowed)).to_series().to_numpy()
+        )
+        if not allowed.all():
+            self.account.skip("datagram from an exporter that is not allowed", int((~allowed).sum()))
+        return datagrams[allowed]
+
+    def _delivered(self, lots: Iterator[pl.DataFrame]) -> Iterator[Delivery]:
+        for flows in lots:
+            records = used(
+                checked(flows, self._options),
+                [(self.account, self.account.read + 1, len(flows))],
+                self._options,
+            )
+            one = len(records) and (records["sensor"] == records["sensor"][0]).all()
+            for part in [records] if one else records.partition_by("sensor"):
+                yield Delivery(Batch(part), part["sensor"][0].removesuffix(" egress"), lateness_of("netflow"))
+
+    def saved(self) -> Any:
+        return self._decoder.saved()
+
+    def restore(self, saved: Any) -> None:
+        self._decoder.restore(saved)
+
+    def close(self) -> None:
+        self._receiver.kill()
+        self._receiver.wait()

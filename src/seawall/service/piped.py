@@ -1,0 +1,100 @@
+"""Packets, or a log's lines, on standard input."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from seawall.errors import SeawallError
+from seawall.files import STANDARD_INPUT, Stream, open_input
+from seawall.inputs import Input
+from seawall.records import SECOND
+from seawall.service.feeds import Delivery, Feed, lateness_of
+from seawall.sources import capture, formats
+from seawall.sources.accounting import used
+from seawall.sources.capture import container
+from seawall.sources.capture.meter import Meter
+from seawall.sources.conform import conform
+from seawall.sources.options import Options
+from seawall.sources.readers import lines
+from seawall.sources.reading import Batch
+
+_SILENCE, _LONGEST_POLL = 0.3, 0.5
+
+
+class Piped(Feed):
+    track = "standard input"
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(STANDARD_INPUT)
+        self._options = options
+        self._meters = {
+            cut: Meter(sliced=cut == "slices", batch_rows=options.batch_rows) for cut in options.cuts
+        }
+        # Each item is packets or a piece of text, with the account of what was skipped on the way to it.
+        self._arrived: queue.Queue[tuple[Any, Input]] = queue.Queue(8)
+        self._latest, self._cut_at, self._unflushed = 0, 0, False
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        account = Input(STANDARD_INPUT)
+        try:
+            with open_input(STANDARD_INPUT) as stream:
+                for item in self._items(stream, account):
+                    self._arrived.put((item, account.take()))
+        except SeawallError as error:
+            account.error = str(error)
+        self._arrived.put((None, account))
+
+    def _items(self, stream: Stream, account: Input) -> Iterator[Any]:
+        head = stream.peek(12)
+        stream.live = True
+        if container.is_pcap(head) or container.is_pcapng(head):
+            account.format = "pcapng" if container.is_pcapng(head) else "pcap"
+            yield from (packets for _, packets in capture.decoded(stream, account))
+            return
+        found = formats.recognise(stream, self._options)
+        if not found.layout:
+            raise SeawallError(
+                f"{found.name} cannot be watched on standard input; name a file, or use --listen"
+            )
+        account.format = found.name
+        yield from lines.pieces(found.stream, found.layout, found.header_lines, 2**22)
+
+    def poll(self) -> Iterator[Delivery]:
+        deadline = time.monotonic() + _LONGEST_POLL
+        with suppress(queue.Empty):
+            while time.monotonic() < deadline and not self.ended:
+                item, account = self._arrived.get(timeout=0.01)
+                self.account.absorb(account)
+                self.ended = item is None
+                self.hear()
+                yield from self._records(item)
+        silent = self.ended or time.time() - (self.heard or 0) > _SILENCE
+        if self._unflushed and (silent or self._latest >= self._cut_at + SECOND):
+            self._cut_at, self._unflushed = self._latest, not silent
+            for cut, meter in self._meters.items():
+                yield from (
+                    self._delivery(Batch(flows, cut))
+                    for flows in meter.flush(self._latest, everything=silent, ending=self.ended)
+                )
+
+    def _records(self, item: Any) -> Iterator[Delivery]:
+        if isinstance(item, lines.Piece):
+            layout = item.layout
+            records = conform(
+                layout.rows(item.data, item.lines), layout.declaration, layout.date_order, self._options
+            )
+            yield self._delivery(
+                Batch(used(records, [(self.account, item.first_line, item.lines)], self._options))
+            )
+        elif item is not None and len(item):
+            self.account.use(len(item))
+            self._latest, self._unflushed = int(item["time"][-1]), True
+            for cut, meter in self._meters.items():
+                yield from (self._delivery(Batch(flows, cut)) for flows in meter.add(item))
+
+    def _delivery(self, batch: Batch) -> Delivery:
+        return Delivery(batch, STANDARD_INPUT, lateness_of(self.account.format))

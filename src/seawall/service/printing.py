@@ -1,0 +1,40 @@
+"""Standard output on a thread of its own, so that a reader who stops reading never stalls detection."""
+
+import os
+import queue
+import sys
+import threading
+from contextlib import AbstractContextManager
+
+from seawall.console import tell
+
+MAX_WAITING_LINES = 10_000
+
+
+class Printer(AbstractContextManager["Printer"]):
+    def __init__(self) -> None:
+        self._lines: queue.Queue[str | None] = queue.Queue(MAX_WAITING_LINES + 1)
+        self._dropped = 0
+        self._thread = threading.Thread(target=self._write, daemon=True)
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._lines.put(None)
+        self._thread.join(5)
+        if self._dropped:
+            tell(f"{self._dropped:,} lines were not printed, because nothing read them")
+
+    def print(self, line: str) -> None:
+        if self._lines.qsize() < MAX_WAITING_LINES:
+            self._lines.put(line)
+        else:
+            self._dropped += 1
+
+    def _write(self) -> None:
+        while (line := self._lines.get()) is not None:
+            data = f"{line}\n".encode()
+            try:
+                while data:
+                    data = data[os.write(sys.stdout.fileno(), data) :]
+            except OSError:
+                self._dropped += 1

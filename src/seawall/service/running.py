@@ -1,0 +1,126 @@
+"""Putting the service together from what the user asked for."""
+
+import signal
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seawall import addresses
+from seawall.console import tell
+from seawall.engine import Engine
+from seawall.errors import SeawallError
+from seawall.files import STANDARD_INPUT
+from seawall.outputs import terminal
+from seawall.outputs.lines import line
+from seawall.outputs.ocsf import Activity
+from seawall.outputs.webhooks import Outbox
+from seawall.records import SECOND
+from seawall.results import Incident
+from seawall.service.feeds import Feed
+from seawall.service.following import Followed
+from seawall.service.listening import Listener
+from seawall.service.mitigating import Mitigator
+from seawall.service.piped import Piped
+from seawall.service.printing import Printer
+from seawall.service.state import State
+from seawall.service.warming import warm_up
+from seawall.service.watcher import Watcher
+from seawall.service.web import Web
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    paths: Sequence[str] = ()
+    listen: Sequence[str] = ()
+    exporters: Sequence[str] = ()
+    state: Path | None = None
+    http: str | None = None
+    token: str | None = None
+    lines: str | None = None
+    webhooks: Sequence[str] = ()
+    mitigate: str | None = None
+    rule_seconds: int = 3600
+    lateness: float | None = None
+    silent_after: float = 900
+
+
+def watch(engine: Engine, plan: Plan) -> None:
+    if plan.mitigate and not plan.state:
+        raise SeawallError("--mitigate needs --state, where the applied rules are recorded")
+    with ExitStack() as stack:
+        state = State(plan.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seawall-"))))
+        web = Web(plan.http, plan.token) if plan.http else None
+        watcher = Watcher(
+            engine, state, plan.silent_after, None if plan.lateness is None else int(plan.lateness * SECOND)
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: watcher.stopping.set())
+        feeds = _feeds(engine, plan, watcher, stack)
+
+        outbox = Outbox(state.folder / "alerts.db", plan.webhooks)
+        printer = stack.enter_context(Printer())
+
+        def announce(incident: Incident, activity: Activity, urgent: bool) -> None:
+            if plan.lines or urgent:
+                printer.print(
+                    line(incident, activity, plan.lines) if plan.lines else terminal.event(incident, activity)
+                )
+            try:
+                if urgent:
+                    outbox.put(incident, activity)
+            except SeawallError as error:
+                tell(f"an alert could not be queued: {error}")
+
+        watcher.listeners.append(announce)
+        mitigator = (
+            stack.enter_context(Mitigator(plan.mitigate, state.folder, engine.settings, plan.rule_seconds))
+            if plan.mitigate
+            else None
+        )
+        if mitigator:
+            watcher.chores.append(lambda: mitigator.consider(watcher.view))
+        warm_up(
+            packets=STANDARD_INPUT in plan.paths,
+            exporters=bool(plan.listen),
+            files=bool({*plan.paths} - {STANDARD_INPUT}),
+        )
+        watcher.attach(feeds)
+        outbox.start()
+
+        def extras() -> dict[str, Any]:
+            return {
+                "applied": mitigator.active if mitigator else [],
+                "alerts": outbox.counts() if plan.webhooks else {},
+            }
+
+        if web:
+            web.start(lambda: watcher.view, extras)
+        tell(
+            f"watching {', '.join(feed.account.path for feed in feeds)}"
+            + (f"; the live page is at {web.url}" if web else "")
+        )
+        watcher.run(until_input_ends=not web)
+        if left := outbox.drain(1 if watcher.stopping.is_set() else 10):
+            tell(
+                f"{left:,} alerts are still to be sent"
+                + (", and will be at the next start" if plan.state else "")
+            )
+        outbox.stop(2)
+        if failed := [feed.account for feed in feeds if feed.ended and feed.account.error]:
+            tell(f"standard input: {failed[0].error}")
+            sys.exit(0 if failed[0].used else 1)
+
+
+def _feeds(engine: Engine, plan: Plan, watcher: Watcher, stack: ExitStack) -> list[Feed]:
+    feeds: list[Feed] = [
+        Piped(engine.options) if path == STANDARD_INPUT else Followed(path, watcher.marks, engine.options)
+        for path in dict.fromkeys(plan.paths)
+    ]
+    if plan.listen:
+        feeds.append(Listener(plan.listen, addresses.networks(plan.exporters), engine.options))
+        stack.callback(feeds[-1].close)
+    return feeds

@@ -1,0 +1,175 @@
+"""The read-only HTTP side: the live page, the summary, metrics and a health check."""
+
+import ipaddress
+import json
+import secrets
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from seawall.errors import SeawallError
+from seawall.outputs.html.scan import render_report
+from seawall.results import SEVERITIES
+from seawall.service.health import View
+from seawall.service.listening import bound
+
+STALE_SECONDS = 120
+_COOKIE = "seawall"
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Web:
+    """The port is taken at once, so that a mistake shows early, but nothing answers before `start`."""
+
+    def __init__(self, address: str, token: str | None) -> None:
+        self._socket, self._token = bound(address, socket.SOCK_STREAM), token
+        host, port, *_ = self._socket.getsockname()
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        if not token and not ipaddress.ip_address(host).is_loopback:
+            raise SeawallError(
+                f"serving on {address} needs a token: set SEAWALL_TOKEN, or use 127.0.0.1:{port}"
+            )
+
+    def start(self, view: Callable[[], View], extras: Callable[[], dict[str, Any]]) -> None:
+        """`extras` gives the applied rules and the alerts' counts."""
+        registry = CollectorRegistry()
+        registry.register(_Metrics(view, extras))
+        ProcessCollector(registry=registry)
+
+        def summary() -> Response:
+            now = view()
+            more = {
+                "open": now.open,
+                "sources": [source.model_dump() for source in now.sources],
+                "problems": now.problems,
+            }
+            return Response(
+                json.dumps(now.result.model_dump(mode="json") | more | extras(), default=str),
+                media_type="application/json",
+            )
+
+        def health(_: Request) -> Response:
+            now = view()
+            status = (
+                "stalled"
+                if time.time() - now.made_at > STALE_SECONDS
+                else "failing"
+                if now.problems
+                else "ok"
+            )
+            return JSONResponse({"status": status}, 200 if status == "ok" else 503, _HEADERS)
+
+        pages: dict[str, Callable[[], Response]] = {
+            "/": lambda: HTMLResponse(render_report(view().result, "live.html", view=view(), **extras())),
+            "/api/summary": summary,
+            "/metrics": lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST),
+        }
+        routes = [Route(path, self._guarded(page)) for path, page in pages.items()]
+        application = Starlette(routes=[*routes, Route("/healthz", health), Route("/health", health)])
+        config = uvicorn.Config(
+            application,
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            lifespan="off",
+            limit_concurrency=100,
+        )
+        self._socket.listen()
+        threading.Thread(target=uvicorn.Server(config).run, args=([self._socket],), daemon=True).start()
+
+    def _guarded(self, page: Callable[[], Response]) -> Callable[[Request], Response]:
+        def respond(request: Request) -> Response:
+            response = self._refusal(request) or page()
+            response.headers.update(_HEADERS)
+            return response
+
+        return respond
+
+    def _refusal(self, request: Request) -> Response | None:
+        if not self._token:
+            # Another site's page could point its own name at loopback, but cannot hide that name.
+            return (
+                None
+                if _is_loopback(request.headers.get("host", ""))
+                else PlainTextResponse("unknown host", 403)
+            )
+        in_link = request.query_params.get("token")
+        offered = (
+            in_link
+            or request.headers.get("authorization", "").removeprefix("Bearer ")
+            or request.cookies.get(_COOKIE, "")
+        )
+        if not secrets.compare_digest(offered.encode(), self._token.encode()):
+            return PlainTextResponse("a token is needed", 401, {"WWW-Authenticate": "Bearer"})
+        if in_link and request.scope["path"] == "/":
+            moved = RedirectResponse("/", 303)
+            moved.set_cookie(_COOKIE, in_link, httponly=True, samesite="lax")
+            return moved
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    try:
+        return name.lower() == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+class _Metrics(Collector):
+    def __init__(self, view: Callable[[], View], extras: Callable[[], dict[str, Any]]) -> None:
+        self._view, self._extras = view, extras
+
+    def collect(self) -> Iterator[Metric]:
+        view, extras = self._view(), self._extras()
+        for name, value in asdict(view.result.totals).items():
+            yield CounterMetricFamily(f"seawall_{name}", f"The {name} that were read.", value)
+        skipped = CounterMetricFamily(
+            "seawall_skipped", "Rows and datagrams that were not used.", labels=("source", "reason")
+        )
+        for account in view.result.inputs:
+            for reason, number in account.skipped.items():
+                skipped.add_metric((account.path, reason), number)
+        going = [incident for incident in view.result.incidents if incident.id in view.open]
+        severities = Counter(incident.severity for incident in going)
+        incidents = GaugeMetricFamily(
+            "seawall_open_incidents", "Incidents that have not ended.", labels=("severity",)
+        )
+        for severity in SEVERITIES:
+            incidents.add_metric((severity,), severities[severity])
+        silence = GaugeMetricFamily(
+            "seawall_source_silent_seconds", "Since a source last gave a record.", labels=("source",)
+        )
+        for source in view.sources:
+            silence.add_metric((source.name,), source.silent_s + time.time() - view.made_at)
+        alerts = GaugeMetricFamily(
+            "seawall_alerts", "Webhook alerts, by what became of them.", labels=("state",)
+        )
+        for state, number in extras["alerts"].items():
+            alerts.add_metric((state,), number)
+        yield from (skipped, incidents, silence, alerts)
+        yield GaugeMetricFamily(
+            "seawall_attack_usd_per_day",
+            "What a day of the open incidents would cost.",
+            sum(it.cost.usd_per_day for it in going if it.cost),
+        )
+        yield GaugeMetricFamily("seawall_applied_rules", "Firewall rules in force.", len(extras["applied"]))
