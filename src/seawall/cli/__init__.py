@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seawall.cli import comparison, learning, selection, simulation, traffic, watching
+from seawall.cli import comparison, learning, mitigation, selection, simulation, traffic, watching
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -19,10 +19,12 @@ app.command()(simulation.demo)
 app.command()(traffic.scan)
 app.command()(traffic.flows)
 app.command()(watching.watch)
+app.command()(mitigation.mitigate)
 app.command()(simulation.simulate)
 app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(learning.evaluate)
+app.command()(learning.export)
 app.command()(selection.select)
 app.command()(comparison.compare)
 

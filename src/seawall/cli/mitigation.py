@@ -1,0 +1,170 @@
+"""The `mitigate` command."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seawall.cli.traffic import Config
+from seawall.console import tell
+from seawall.errors import SeawallError
+
+if TYPE_CHECKING:
+    from seawall.respond.enforcer import Enforcer
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+class Target(StrEnum):
+    nftables = "nftables"
+    aws_nacl = "aws-nacl"
+    aws_waf = "aws-waf"
+    gcp_armor = "gcp-armor"
+    azure_nsg = "azure-nsg"
+    nginx = "nginx"
+    flowspec = "flowspec"
+
+
+class Scope(StrEnum):
+    REGIONAL = "REGIONAL"
+    CLOUDFRONT = "CLOUDFRONT"
+
+
+def seconds(duration: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,9})([smhd]?)", duration)
+    if not found or not 0 < (length := int(found[1]) * _UNITS[found[2] or "s"]) <= 30 * _UNITS["d"]:
+        raise typer.BadParameter("write it like 90s, 10m, 1h or 7d, up to 30d", param_hint="--for")
+    return length
+
+
+def _ranges(text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="CIDR", help=f"{text}; may be repeated.")
+    return option
+
+
+def mitigate(
+    result: Annotated[
+        str | None,
+        typer.Argument(metavar="[RESULT.json]", help="What scan --json printed, or - for standard input."),
+    ] = None,
+    target: Annotated[Target | None, typer.Option(help="The firewall to write for.")] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Put the rules in force: nftables and aws-waf.")
+    ] = False,
+    lifetime: Annotated[str, typer.Option("--for", metavar="TIME", help="How long rules last.")] = "1h",
+    allow: Annotated[list[str] | None, _ranges("Never block these addresses")] = None,
+    protect: Annotated[list[str] | None, _ranges("Your own addresses, never blocked")] = None,
+    proxy: Annotated[list[str] | None, _ranges("Your proxies and balancers, never blocked")] = None,
+    config: Config = None,
+    max_rules: Annotated[
+        int | None,
+        typer.Option(min=1, max=3000, metavar="N", help="How many printed rules there is room for."),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where applied rules are recorded.  [default: ~/.local/state/seawall]"
+        ),
+    ] = None,
+    listing: Annotated[bool, typer.Option("--list", help="Show the applied rules.")] = False,
+    undo: Annotated[
+        str | None, typer.Option(metavar="ID|all", help="Remove an incident's applied rules.")
+    ] = None,
+    reconcile: Annotated[
+        bool, typer.Option("--reconcile", help="Remove expired rules, and restore missing ones.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Keep reconciling until every rule has expired.")
+    ] = False,
+    web_acl: Annotated[str | None, typer.Option(metavar="NAME|ARN", help="The AWS WAF web ACL.")] = None,
+    scope: Annotated[
+        Scope | None, typer.Option(case_sensitive=False, help="The web ACL's scope.  [default: regional]")
+    ] = None,
+    region: Annotated[str | None, typer.Option(metavar="NAME", help="The web ACL's region.")] = None,
+) -> None:
+    """Write the firewall rules that stop a scan's incidents. It only prints them, unless given --apply.
+
+    \b
+    seawall scan logs/ --json | seawall mitigate - --target nginx
+    seawall mitigate result.json --target nftables --apply --for 30m
+    seawall mitigate --list
+    seawall mitigate --undo all
+    """
+    if [result is not None, listing, undo is not None, reconcile].count(True) != 1 or (
+        apply and result is None
+    ):
+        raise typer.BadParameter("give one of RESULT.json, --list, --undo and --reconcile")
+    if result is not None and not target:
+        raise typer.BadParameter(f"choose from {', '.join(Target)}", param_hint="--target")
+    if wait and not (apply or reconcile):
+        raise typer.BadParameter("it goes with --apply or --reconcile", param_hint="--wait")
+    if apply and max_rules:
+        raise typer.BadParameter("it is for printed rules", param_hint="--max-rules")
+    length = seconds(lifetime)
+
+    from seawall import addresses, settings
+    from seawall.respond import advice, firewalls, mitigation, register
+    from seawall.respond.enforcer import Enforcer
+
+    if apply and not firewalls.named(str(target)).driver:
+        raise typer.BadParameter(f"rules for {target} can only be printed", param_hint="--apply")
+    stored, state = settings.load(config), state or register.default_folder()
+    ranges = {"allow": allow, "protect": protect, "proxies": proxy}
+    waf = {"web_acl": web_acl, "scope": scope and scope.value, "region": region}
+    chosen = stored.model_copy(
+        update={
+            name: [*getattr(stored, name), *addresses.networks(more or ())] for name, more in ranges.items()
+        }
+        | {"waf": stored.waf.model_copy(update={name: value for name, value in waf.items() if value})}
+    )
+    if result is None:
+        enforcers = mitigation.enforcers(state, chosen, target)
+        if undo is not None:
+            _undo(enforcers, undo, state)
+        elif listing:
+            _show(enforcers, state)
+        else:
+            mitigation.for_each(enforcers, Enforcer.reconcile)
+    elif apply:
+        scan = advice.read(result)
+        enforcers = [enforcer := Enforcer(str(target), state, chosen, scan.own, length)]
+        _tell_all(enforcer.apply_all(scan.incidents) or ["there is no rule to apply"])
+        if not (wait or enforcer.driver.expires_by_itself) and enforcer.active():
+            tell(
+                f"{enforcer.driver.place} cannot expire rules by itself: they go when `seawall watch` or "
+                f"`seawall mitigate --reconcile --wait --state {state}` is running"
+            )
+    else:
+        text, told = mitigation.propose(advice.read(result), str(target), chosen, length, max_rules)
+        print(text, end="\n" if text else "")
+        _tell_all(told)
+    if wait:
+        mitigation.see_out(enforcers, tell)
+
+
+def _tell_all(sentences: list[str]) -> None:
+    for sentence in sentences:
+        tell(sentence)
+
+
+def _show(enforcers: "list[Enforcer]", state: Path) -> None:
+    rules = [rule for enforcer in enforcers for rule in enforcer.active()]
+    for rule in rules:
+        print("{incident}  {firewall}  until {expires}  {rule}".format(**rule))
+    if not rules:
+        tell(f"{state} records no rule in force")
+
+
+def _undo(enforcers: "list[Enforcer]", which: str, state: Path) -> None:
+    from seawall.respond.mitigation import for_each
+
+    incident = None if which == "all" else which
+    if incident is not None and not any(
+        rule["incident"] == incident for one in enforcers for rule in one.active()
+    ):
+        raise SeawallError(f"{state} records no rule in force for incident {incident}")
+    for_each(enforcers, lambda enforcer: _tell_all(enforcer.undo(incident)))
+    if not enforcers:
+        tell(f"{state} records no rule in force")

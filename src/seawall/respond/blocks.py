@@ -1,0 +1,65 @@
+"""A rule in the form that firewalls are written from."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from seawall import words
+from seawall.addresses import Network
+from seawall.console import printable
+from seawall.records import ICMP, ICMPV6
+from seawall.respond.advice import Advice, CheckedRule
+from seawall.respond.prefixes import Ranges, of_family
+
+# Only what a web server would have escaped. Otherwise `\x4dozilla` could get a real browser blocked.
+_ESCAPE = re.compile(rb'\\x(22|5[Cc]|7[Ff]|[0189A-Fa-f][0-9A-Fa-f])|\\(["\\])')
+
+
+@dataclass(frozen=True)
+class Spared:
+    """Senders that no rule may match."""
+
+    ranges: Ranges
+    proxies: Ranges
+    """Those of them that pass on requests for others."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """A rule of an incident. Its `sources` and `target` count, and not the rule's own."""
+
+    incident: Advice
+    rule: CheckedRule
+    sources: tuple[Network, ...]
+    """The most harmful first. With none, it is a signature that matches every sender who is not spared."""
+    target: Network | None
+    expires: float
+
+    @property
+    def icmp(self) -> bool:
+        return self.rule.protocol in (ICMP, ICMPV6)
+
+    @cached_property
+    def texts(self) -> dict[str, bytes]:
+        """The method, path and user agent that it matches, as they were sent."""
+        logged = {"method": self.rule.method, "path": self.rule.path, "agent": self.rule.agent}
+        return {name: _unescaped(text) for name, text in logged.items() if text is not None}
+
+    @property
+    def only_sources(self) -> bool:
+        """Whether, to a firewall that sees requests, it is a plain list of addresses to refuse."""
+        return self.rule.action == "drop" and not self.texts
+
+    def families(self) -> dict[int, list[Network]]:
+        """The IP versions that it matches, and its sources in each."""
+        versions = {net.version for net in ([self.target] if self.target else self.sources)} or {4, 6}
+        return {version: of_family(self.sources, version) for version in sorted(versions)}
+
+    def in_words(self) -> str:
+        shown = self.rule.model_copy(update={"sources": list(map(str, self.sources))})
+        # The measured shares hold only for the rule as it was proposed.
+        return printable(words.rule(shown).rsplit(" (matches ", 1)[0])
+
+
+def _unescaped(logged: str) -> bytes:
+    return _ESCAPE.sub(lambda found: found[2] or bytes.fromhex(found[1].decode()), logged.encode())

@@ -1,0 +1,81 @@
+"""AWS network ACL entries, as a CloudFormation template. Deleting the stack takes them out."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from seawall.addresses import Network
+from seawall.records import ICMP, TCP, UDP
+from seawall.respond.blocks import Block, Spared
+from seawall.respond.firewalls.declaration import Firewall, Packets
+
+
+def _objection(block: Block) -> str | None:
+    if block.rule.action == "limit":
+        return "it has no rate limits"
+    if block.rule.source_ports:
+        return "it cannot match a source port"
+    if not block.sources:
+        return "it could spare your own and allowed addresses only by overriding your other entries"
+    return None
+
+
+def _matches(block: Block) -> Iterator[dict[str, Any]]:
+    protocol = block.rule.protocol
+    if block.icmp:
+        # Echo requests alone: other types carry path MTU and neighbour discovery.
+        yield {"Protocol": protocol, "Icmp": {"Type": 8 if protocol == ICMP else 128, "Code": -1}}
+    elif protocol in (TCP, UDP):
+        for low, high in _runs(block.rule.target_ports) or [(0, 65_535)]:
+            yield {"Protocol": protocol, "PortRange": {"From": low, "To": high}}
+    else:
+        yield {"Protocol": -1 if protocol is None else protocol}
+
+
+def _runs(ports: Sequence[int]) -> list[tuple[int, int]]:
+    groups = groupby(enumerate(sorted(set(ports))), lambda pair: pair[1] - pair[0])
+    runs = [[port for _, port in group] for _, group in groups]
+    return [(run[0], run[-1]) for run in runs]
+
+
+def _cost(block: Block, _: Spared) -> dict[str, int]:
+    each = len(list(_matches(block)))
+    return {f"rules for IPv{version}": each * len(nets) for version, nets in block.families().items()}
+
+
+def _entry(number: int, source: Network, match: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "Type": "AWS::EC2::NetworkAclEntry",
+        "Properties": {
+            "NetworkAclId": {"Ref": "NetworkAclId"},
+            "RuleNumber": number,
+            "RuleAction": "deny",
+            "Egress": False,
+            "CidrBlock" if source.version == 4 else "Ipv6CidrBlock": str(source),
+            **match,
+        },
+    }
+
+
+def _render(blocks: Sequence[Block], _: Spared) -> str:
+    denied = [(source, match) for block in blocks for source in block.sources for match in _matches(block)]
+    template = {
+        "AWSTemplateFormatVersion": "2010-09-09",
+        "Parameters": {"NetworkAclId": {"Type": "String"}},
+        "Resources": {f"Deny{number}": _entry(number, *pair) for number, pair in enumerate(denied, 1)},
+    }
+    return json.dumps(template, indent=1) if denied else ""
+
+
+FIREWALL = Firewall(
+    sight=Packets(),
+    objection=_objection,
+    # Of the 20 that an ACL holds, one is the final deny and one the usual allow.
+    limits={"rules for IPv4": 18, "rules for IPv6": 18},
+    cost=_cost,
+    render=_render,
+    remarks=lambda _: [
+        "a network ACL names no target: these sources are denied to every host in its subnets"
+    ],
+)

@@ -1,0 +1,149 @@
+"""Keeping our rules in a live web ACL. The owner's mark in their names tells them from the user's."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import count
+from typing import Any, TypeVar
+
+from seawall import words
+from seawall.errors import SeawallError
+from seawall.respond.blocks import Block, Spared
+from seawall.respond.firewalls.aws_waf import statements
+from seawall.respond.firewalls.aws_waf.statements import Json
+from seawall.settings import Settings, Waf
+
+T = TypeVar("T")
+_ARN = re.compile(r"arn:[\w-]+:wafv2:([\w-]+):\d+:(regional|global)/webacl/([\w-]+)/[\w-]+")
+# Someone else wrote in between, or an earlier change has not spread yet.
+_PASSING = ("WAFOptimisticLockException", "WAFUnavailableEntityException", "WAFAssociatedItemException")
+_PAUSES = (0, 1, 2, 4, 8)
+
+
+class WebAcl:
+    expires_by_itself = False
+    check_seconds = 60.0
+
+    def __init__(self, settings: Settings) -> None:
+        try:
+            import boto3
+        except ImportError as error:
+            raise SeawallError("AWS WAF needs an extra: pip install '.[aws]' in seawall's folder") from error
+        name, scope, region = settings.waf.web_acl, settings.waf.scope, settings.waf.region
+        if not name:
+            raise SeawallError("name the web ACL with --web-acl, or as web_acl under [waf] in seawall.toml")
+        if arn := _ARN.fullmatch(name):
+            region, scope, name = arn[1], "REGIONAL" if arn[2] == "regional" else "CLOUDFRONT", arn[3]
+        self.place = "AWS WAF"
+        self._session = self._patiently(boto3.Session)
+        region = "us-east-1" if scope == "CLOUDFRONT" else region or self._session.region_name
+        if not region:
+            raise SeawallError("give the web ACL's region with --region, or name the web ACL by its ARN")
+        self._name, self._scope, self._region = name, scope, region
+        self.place = f"web ACL {name} ({region if scope == 'REGIONAL' else 'CloudFront'})"
+        self.settings = Settings(waf=Waf(web_acl=name, scope=scope, region=region))
+        self._installed: object = None
+
+    def install(self, owner: str, blocks: Sequence[Block], spared: Spared) -> list[str]:
+        self._installed = None
+        return self._patiently(partial(self._install, self._prefix(owner), blocks, spared))
+
+    def intact(self, owner: str) -> bool:
+        return self._patiently(partial(self._tokens, self._prefix(owner))) == self._installed
+
+    def _prefix(self, owner: str) -> str:
+        return f"seawall-{owner}"
+
+    @cached_property
+    def _client(self) -> Any:
+        from botocore.config import Config
+
+        config = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "max_attempts": 2})
+        return self._session.client("wafv2", region_name=self._region, config=config)
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        pauses = iter(_PAUSES)
+        while True:
+            try:
+                return work()
+            except (BotoCoreError, ClientError, ValueError) as error:
+                passing = isinstance(error, ClientError) and error.response["Error"].get("Code") in _PASSING
+                if not passing or (pause := next(pauses, None)) is None:
+                    raise SeawallError(f"{self.place}: {error}") from error
+                time.sleep(pause)
+
+    def _all(self, listing: Callable[..., Json], key: str) -> Iterator[Json]:
+        marker: Json = {}
+        while items := (page := listing(Scope=self._scope, Limit=100, **marker)).get(key):
+            yield from items
+            if not page.get("NextMarker"):
+                break
+            marker = {"NextMarker": page["NextMarker"]}
+
+    def _address(self, summary: Json) -> Json:
+        return {"Name": summary["Name"], "Id": summary["Id"], "Scope": self._scope}
+
+    def _acl(self) -> Json | None:
+        named = (acl for acl in self._all(self._client.list_web_acls, "WebACLs") if acl["Name"] == self._name)
+        return next((self._client.get_web_acl(**self._address(acl)) for acl in named), None)
+
+    def _our_sets(self, prefix: str) -> dict[str, Json]:
+        listed = self._all(self._client.list_ip_sets, "IPSets")
+        return {
+            one["Name"].removeprefix(f"{prefix}-"): one
+            for one in listed
+            if one["Name"].startswith(f"{prefix}-")
+        }
+
+    def _tokens(self, prefix: str) -> object:
+        """A lock token changes with every write."""
+        sets = {name: (one["Id"], one.get("LockToken")) for name, one in self._our_sets(prefix).items()}
+        return (self._acl() or {}).get("LockToken"), sets
+
+    def _install(self, prefix: str, blocks: Sequence[Block], spared: Spared) -> list[str]:
+        acl, existing = self._acl(), self._our_sets(prefix)
+        if blocks and not acl:
+            raise SeawallError(f"{self.place} does not exist")
+        # Sets come before the rules that name them, and go after.
+        arns = {
+            name: self._put_set(f"{prefix}-{name}", wanted, existing.pop(name, None))
+            for name, wanted in statements.ip_sets(blocks, spared).items()
+        }
+        rules = statements.rules(blocks, arns, prefix, statements.in_bytes)
+        remarks = self._put_rules(acl, rules, prefix) if acl else []
+        for unused in map(self._address, existing.values()):
+            self._client.delete_ip_set(**unused, LockToken=self._client.get_ip_set(**unused)["LockToken"])
+        self._installed = self._tokens(prefix)
+        return remarks
+
+    def _put_set(self, name: str, wanted: Json, existing: Json | None) -> str:
+        if not existing:
+            return str(self._client.create_ip_set(Name=name, Scope=self._scope, **wanted)["Summary"]["ARN"])
+        address = self._address(existing)
+        found = self._client.get_ip_set(**address)
+        if sorted(found["IPSet"]["Addresses"]) != wanted["Addresses"]:
+            self._client.update_ip_set(**address, Addresses=wanted["Addresses"], LockToken=found["LockToken"])
+        return str(existing["ARN"])
+
+    def _put_rules(self, found: Json, ours: list[Json], prefix: str) -> list[str]:
+        acl = found["WebACL"]
+        present = acl.get("Rules", [])
+        theirs = [rule for rule in present if not rule["Name"].startswith(f"{prefix}-")]
+        taken = {rule["Priority"] for rule in theirs}
+        free = (priority for priority in count() if priority not in taken)
+        ours = [rule | {"Priority": next(free)} for rule in ours]
+        if {rule["Name"]: rule for rule in present} != {rule["Name"]: rule for rule in (*theirs, *ours)}:
+            # An update resets whatever it leaves out, so every setting is handed back.
+            accepted = self._client.meta.service_model.operation_model("UpdateWebACL").input_shape.members
+            kept = {key: value for key, value in acl.items() if key in accepted and value not in ("", {}, [])}
+            self._client.update_web_acl(
+                **kept | {"Scope": self._scope, "Rules": [*theirs, *ours], "LockToken": found["LockToken"]}
+            )
+        last = ours[-1]["Priority"] if ours else -1
+        ahead = [
+            rule["Name"] for rule in theirs if "Allow" in rule.get("Action", {}) and rule["Priority"] < last
+        ]
+        return [f"what is allowed by {words.some(ahead)} never reaches these rules"] if ahead else []

@@ -1,0 +1,78 @@
+"""Azure network security group rules, as a Resource Manager template."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from seawall.addresses import Network
+from seawall.respond.blocks import Block, Spared
+from seawall.respond.firewalls.declaration import Firewall, Packets
+from seawall.respond.prefixes import everything
+
+_PROTOCOLS = {None: "*", 6: "Tcp", 17: "Udp", 50: "Esp", 51: "Ah"}
+_FIRST_PRIORITY = 100
+
+
+def _objection(block: Block) -> str | None:
+    if block.rule.action == "limit":
+        return "it has no rate limits"
+    if block.icmp:
+        return "it cannot tell ICMP types apart, and would break path MTU discovery"
+    return None if block.rule.protocol in _PROTOCOLS else "it cannot match this protocol"
+
+
+def _sources(block: Block, spared: Spared) -> list[list[Network]]:
+    """A rule takes one IP version.
+
+    A signature lists everyone who is not spared, since an Allow in front of it would override the user's denies.
+    """
+    return [nets or spared.ranges.outside(everything(version)) for version, nets in block.families().items()]
+
+
+def _cost(block: Block, spared: Spared) -> dict[str, int]:
+    lists = _sources(block, spared)
+    return {"rules": len(lists), "source prefixes": sum(map(len, lists))}
+
+
+def _ports(side: str, ports: Sequence[int]) -> dict[str, Any]:
+    return {f"{side}PortRanges": list(map(str, sorted(set(ports))))} if ports else {f"{side}PortRange": "*"}
+
+
+def _rule(priority: int, block: Block, sources: list[Network]) -> dict[str, Any]:
+    return {
+        "type": "Microsoft.Network/networkSecurityGroups/securityRules",
+        "apiVersion": "2024-03-01",
+        "name": f"[concat(parameters('nsg'), '/seawall-{priority}')]",
+        "properties": {
+            "description": f"seawall incident {block.incident.id}",
+            "priority": priority,
+            "direction": "Inbound",
+            "access": "Deny",
+            "protocol": _PROTOCOLS[block.rule.protocol],
+            "destinationAddressPrefix": str(block.target or "*"),
+            **_ports("source", block.rule.source_ports),
+            **_ports("destination", block.rule.target_ports),
+            "sourceAddressPrefixes": list(map(str, sources)),
+        },
+    }
+
+
+def _render(blocks: Sequence[Block], spared: Spared) -> str:
+    denied = [(block, sources) for block in blocks for sources in _sources(block, spared) if sources]
+    template = {
+        "$schema": "https://schema.management.azure.com/schemas/2019-04-01/deploymentTemplate.json#",
+        "contentVersion": "1.0.0.0",
+        "parameters": {"nsg": {"type": "string"}},
+        "resources": [_rule(priority, *pair) for priority, pair in enumerate(denied, _FIRST_PRIORITY)],
+    }
+    return json.dumps(template, indent=1) if denied else ""
+
+
+FIREWALL = Firewall(
+    sight=Packets(),
+    objection=_objection,
+    # A group holds 1,000 rules and 4,000 sources. The rest is left for the user's own.
+    limits={"rules": 100, "source prefixes": 3800},
+    cost=_cost,
+    render=_render,
+)

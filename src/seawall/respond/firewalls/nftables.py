@@ -1,0 +1,146 @@
+"""Linux's nftables: one table of our own, whose rules the kernel lets lapse."""
+
+import math
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from seawall.errors import SeawallError
+from seawall.records import TCP
+from seawall.respond.blocks import Block, Spared
+from seawall.respond.firewalls.declaration import Firewall, Packets
+from seawall.respond.prefixes import of_family
+from seawall.settings import Settings
+
+_IP = {4: "ip", 6: "ip6"}
+# `accept` only ends this chain. The user's own tables still judge the packet.
+_ALWAYS = [
+    "iif lo accept",
+    "icmp type destination-unreachable icmp code 4 accept",
+    "icmpv6 type { packet-too-big, nd-router-solicit, nd-router-advert, nd-neighbor-solicit, nd-neighbor-advert,"
+    " mld-listener-query, mld-listener-report, mld2-listener-report } accept",
+    "ip saddr @spared4 accept",
+    "ip6 saddr @spared6 accept",
+]
+
+
+def render(blocks: Sequence[Block], spared: Spared, table: str = "seawall") -> str:
+    # Declared first so that deleting cannot fail. The file is one transaction, so there is no gap.
+    lines = [f"table inet {table}", f"delete table inet {table}"]
+    if not blocks:
+        return "\n".join(lines)
+    lines.append(f"table inet {table} {{")
+    for version in _IP:
+        lines += _set(f"spared{version}", version, of_family(spared.ranges, version))
+    stateless, stateful = list[str](), list[str]()
+    for number, block in enumerate(blocks, 1):
+        for version, sources in block.families().items():
+            # Rules cannot expire, but the elements of the set that a rule needs can.
+            name = f"rule{number}_{'from' if sources else 'to'}{version}"
+            lines += _set(name, version, sources or [block.target], block.expires)
+            rules = stateful if block.rule.source_ports or not sources else stateless
+            rules.append(" ".join(_rule(block, version, name)))
+    # Naming `ct` turns connection tracking on, which a mere list of sources can do without.
+    replies = ["ct direction reply accept"] if stateful else []
+    # After connection tracking has joined fragments, and before NAT changes the target.
+    chain = [
+        "type filter hook prerouting priority -150; policy accept;",
+        *_ALWAYS,
+        *stateless,
+        *replies,
+        *stateful,
+    ]
+    return "\n".join([*lines, "  chain guard {", *(f"    {rule}" for rule in chain), "  }", "}"])
+
+
+def _listed(items: Iterable[object]) -> str:
+    return f"{{ {', '.join(map(str, items))} }}"
+
+
+def _set(name: str, version: int, nets: Sequence[object], expires: float | None = None) -> list[str]:
+    flags = "flags interval"
+    if expires:
+        days, seconds = divmod(max(math.ceil(expires - time.time()), 1), 86_400)
+        flags += f", timeout; timeout {f'{days}d' if days else ''}{seconds}s"
+    rows = (", ".join(map(str, nets[at : at + 5])) for at in range(0, len(nets), 5))
+    head = [f"  set {name} {{", f"    type ipv{version}_addr; {flags};", "    elements = {"]
+    return [*head, *(f"      {row}," for row in rows), "    }", "  }"]
+
+
+def _rule(block: Block, version: int, name: str) -> Iterator[str]:
+    rule, ip = block.rule, _IP[version]
+    yield f"{ip} {'saddr' if block.sources else 'daddr'} @{name}"
+    if block.sources and block.target:
+        yield f"{ip} daddr {block.target}"
+    if rule.protocol is not None:
+        yield f"meta l4proto {rule.protocol}"
+    for side, ports in (("sport", rule.source_ports), ("dport", rule.target_ports)):
+        if ports:
+            yield f"{'tcp' if rule.protocol == TCP else 'udp'} {side} {_listed(sorted(set(ports)))}"
+    if rule.action == "limit":
+        if rule.protocol == TCP and not block.sources:
+            # Otherwise the flood would use up the allowance, and starve connections that are open.
+            yield "ct state != established"
+        rate = math.ceil(rule.per_second or 1)
+        yield f"limit rate over {rate}/second burst {rate} packets"
+    yield f'counter drop comment "incident {block.incident.id}"'
+
+
+class Kernel:
+    place = "nftables"
+    expires_by_itself = True
+    check_seconds = 0.0
+
+    def __init__(self, _: Settings) -> None:
+        self.settings = Settings()
+        self._installed: str | None = None
+        self._terse = False
+
+    def install(self, owner: str, blocks: Sequence[Block], spared: Spared) -> list[str]:
+        self._installed = None
+        _nft("-f", "-", script=render(blocks, spared, f"seawall_{owner}") + "\n")
+        # Listing large sets every few seconds would take too long, so then only the rules are compared.
+        self._terse = sum(len(block.sources) for block in blocks) > 2000
+        self._installed = self._listing(owner)
+        return []
+
+    def intact(self, owner: str) -> bool:
+        return self._listing(owner) == self._installed
+
+    def _listing(self, owner: str) -> str:
+        try:
+            listing = _nft(
+                "--stateless", *["--terse"] * self._terse, "list", "table", "inet", f"seawall_{owner}"
+            )
+        except SeawallError:
+            return ""
+        return re.sub(r"expires \w+|\s", "", listing)
+
+
+def _nft(*arguments: str, script: str = "") -> str:
+    program = shutil.which("nft") or shutil.which("nft", path="/usr/sbin:/sbin")
+    if not program:
+        raise SeawallError("nftables: the nft command is not installed")
+    try:
+        done = subprocess.run(
+            [program, *arguments], input=script, capture_output=True, text=True, timeout=60, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SeawallError(f"nftables: {error}") from error
+    if done.returncode:
+        cause = done.stderr.strip().partition("\n")[0]
+        raise SeawallError(
+            f"nftables: {'it takes root or CAP_NET_ADMIN' if 'not permitted' in cause else cause}"
+        )
+    return done.stdout
+
+
+FIREWALL = Firewall(
+    sight=Packets(),
+    limits={"rules": 500, "source prefixes": 65_536},
+    cost=lambda block, _: {"rules": len(block.families()), "source prefixes": len(block.sources)},
+    render=render,
+    driver=Kernel,
+)

@@ -1,0 +1,110 @@
+"""nginx configuration for the `http` block. Each `server` opts in to the drops with one line."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from seawall.addresses import Network
+from seawall.respond.blocks import Block, Spared
+from seawall.respond.firewalls.declaration import Firewall, Requests
+
+HOOK = "if ($seawall_drop) { return 403; }"
+_LONGEST_PATTERN = 3900
+# No part of a request can hold a line break, so none can pass for another.
+_REQUEST = r'"$seawall_client\n$request_method\n$request_uri\n$http_user_agent"'
+_ANY = r"[^\x0a]*"
+# An IPv6 host can take any address of its /64.
+_SENDER = r"""map $binary_remote_addr $seawall_sender {
+    default $binary_remote_addr;
+    "~(?s)^(?!\x00{8})(?<seawall_subnet>.{8}).{8}\z" $seawall_subnet;
+}"""
+
+
+def _literal(text: bytes) -> str:
+    """All but letters and digits in hex, which means nothing to nginx or to the pattern."""
+    return re.sub(rb"[^A-Za-z0-9/_-]", lambda found: rb"\x%02x" % found[0][0], text).decode()
+
+
+def _tag(number: int, block: Block) -> str:
+    return "drop" if block.only_sources else str(number)
+
+
+def _pattern(number: int, block: Block) -> str:
+    """An exact string in a map would ignore case."""
+    texts = {name: _literal(text) for name, text in block.texts.items()}
+    client = f"{_ANY},{_tag(number, block)},{_ANY}" if block.sources else f",{_ANY}"
+    path = rf"{texts['path']}(?:\?{_ANY})?" if "path" in texts else _ANY
+    return r"\x0a".join((f'"~^{client}', texts.get("method", _ANY), path, texts.get("agent", _ANY) + r'\z"'))
+
+
+def _objection(block: Block) -> str | None:
+    return "its text is too long" if len(_pattern(0, block)) > _LONGEST_PATTERN else None
+
+
+def _clients(blocks: Sequence[Block], spared: Spared) -> Iterator[str]:
+    """Gives each address the tags of the rules that list it, between commas, or else `spared`."""
+    tags: dict[Network, set[str]] = {}
+    for number, block in enumerate(blocks, 1):
+        for net in block.sources:
+            tags.setdefault(net, set()).add(_tag(number, block))
+    lengths = {(net.version, net.prefixlen) for net in tags}
+    yield from ("geo $seawall_client {", "    default ,;")
+    # A request that a proxy passes on is judged by the client that the proxy names.
+    yield from ("    proxy_recursive;", *(f"    proxy {net};" for net in spared.proxies))
+    yield from (f"    {net} spared;" for net in spared.ranges)
+    for net in tags:
+        # Only the longest prefix counts, so it takes on the tags of those around it.
+        around = (length for version, length in lengths if version == net.version and length <= net.prefixlen)
+        names = {tag for length in around for tag in tags.get(net.supernet(new_prefix=length), ())}
+        yield f"    {net} ,{','.join(sorted(names))},;"
+    yield "}"
+
+
+def _limits(limits: list[tuple[int, Block]], spared: Spared) -> Iterator[str]:
+    yield _SENDER
+    # A limit counts by peer, and a proxy would count as one client.
+    yield from ("geo $seawall_proxy {", "    default 0;", *(f"    {net} 1;" for net in spared.proxies), "}")
+    yield from ("map $seawall_proxy $seawall_key {", "    0 $seawall_sender;", "}")
+    for number, block in limits:
+        per_second = block.rule.per_second or 1
+        yield f"map {_REQUEST} $seawall_limit{number} {{"
+        yield from (f"    {_pattern(number, block)} $seawall_key; # incident {block.incident.id}", "}")
+        # nginx refuses to reload if a zone's name comes back with another key, so both carry the number.
+        yield f"limit_req_zone $seawall_limit{number} zone=seawall{number}:10m rate={math.ceil(60 * per_second)}r/m;"
+        # A page asks for its parts all at once.
+        yield f"limit_req zone=seawall{number} burst={max(math.ceil(20 * per_second), 5)} nodelay;"
+
+
+def _render(blocks: Sequence[Block], spared: Spared) -> str:
+    numbered = list(enumerate(blocks, 1))
+    drops = {_pattern(number, block): block for number, block in numbered if block.rule.action == "drop"}
+    limits = [(number, block) for number, block in numbered if block.rule.action == "limit"]
+    lines = [
+        f"# Include this in the http block, and add to each server block: {HOOK}",
+        *_clients(blocks, spared),
+        f"map {_REQUEST} $seawall_drop {{",
+        "    default 0;",
+        *(f"    {pattern} 1;" for pattern in drops),
+        "}",
+        *(_limits(limits, spared) if limits else ()),
+    ]
+    return "\n".join(lines)
+
+
+def _cost(block: Block, _: Spared) -> dict[str, int]:
+    limits = int(block.rule.action == "limit")
+    return {
+        "rules": int(not block.only_sources),
+        "rate limits": limits,
+        "source prefixes": len(block.sources),
+    }
+
+
+FIREWALL = Firewall(
+    sight=Requests(),
+    objection=_objection,
+    limits={"rules": 200, "rate limits": 10, "source prefixes": 65_536},
+    cost=_cost,
+    render=_render,
+    remarks=lambda _: [f"include this in the http block, and add to each server block: {HOOK}"],
+)

@@ -1,0 +1,70 @@
+"""What `seawall mitigate` does: print rules, or look after those that were applied."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from seawall.errors import SeawallError
+from seawall.respond import firewalls, fitting, register, safety
+from seawall.respond.advice import Scan
+from seawall.respond.enforcer import Enforcer
+from seawall.settings import Settings
+
+_POLL_SECONDS = 1
+
+
+def propose(
+    scan: Scan, target: str, settings: Settings, lifetime_seconds: int = 3600, max_rules: int | None = None
+) -> tuple[str, list[str]]:
+    """The rules in the firewall's own syntax, and sentences that say what is in them and what is not."""
+    firewall, spared = firewalls.named(target), safety.spared(settings, scan.own)
+    if max_rules:
+        limits = {
+            thing: max_rules if thing.startswith("rules") else most for thing, most in firewall.limits.items()
+        }
+        firewall = replace(firewall, limits=limits)
+    expires = time.time() + lifetime_seconds
+    asked = [fitting.block(incident, rule, expires) for incident in scan.incidents for rule in incident.rules]
+    outcomes = fitting.fit(asked, firewall, spared)
+    blocks = fitting.kept_blocks(outcomes)
+    told = [sentence for outcome in outcomes for sentence in outcome.sentences("proposed")]
+    if blocks:
+        told += [*firewall.remarks(blocks), "nothing was applied"]
+    else:
+        told.append(f"there is no rule to propose for {target}")
+    return firewall.render(blocks, spared), told
+
+
+def enforcers(state: Path, settings: Settings, target: str | None = None) -> list[Enforcer]:
+    """One for each firewall that `state` has rules in."""
+    return [
+        Enforcer(name, state, settings.model_copy(update={"waf": reach.waf}))
+        for name, reach in register.places(state)
+        if target in (None, name)
+    ]
+
+
+def for_each(enforcers: Sequence[Enforcer], work: Callable[[Enforcer], object]) -> None:
+    """One firewall that cannot be reached must not leave rules behind in the others."""
+    failures = []
+    for enforcer in enforcers:
+        try:
+            work(enforcer)
+        except SeawallError as error:
+            failures.append(str(error))
+    if failures:
+        raise SeawallError("; ".join(failures))
+
+
+def see_out(enforcers: Sequence[Enforcer], tell: Callable[[str], None]) -> None:
+    """Keep the rules in force until the last has expired, and remove it. A passing failure is retried."""
+    told = None
+    while any(enforcer.active() for enforcer in enforcers):
+        try:
+            for_each(enforcers, Enforcer.reconcile)
+        except SeawallError as error:
+            if told != str(error):
+                tell(told := str(error))
+        time.sleep(_POLL_SECONDS)
+    for_each(enforcers, Enforcer.reconcile)

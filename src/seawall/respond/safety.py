@@ -1,0 +1,128 @@
+"""What no rule may do. Every rule passes here before it is fitted, and again on its way to a firewall."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from seawall import cdns, words
+from seawall.addresses import GROUPS, Network
+from seawall.errors import SeawallError
+from seawall.records import TCP, UDP
+from seawall.respond import prefixes
+from seawall.respond.blocks import Block, Spared
+from seawall.respond.prefixes import Ranges
+from seawall.settings import Settings
+
+WIDEST = {4: 16, 6: 32}
+_MOST_WIDEST = 256
+"""All the sources of a rule may cover this many of the widest prefixes: a /8 in IPv4."""
+_MOST_COLLATERAL = 0.5
+_UNDERSTOOD = frozenset(
+    "action sources target protocol source_ports target_ports path method agent per_second stops collateral".split()
+)
+_PLUMBING = [
+    # The host itself, and the link on which it finds its router, its address and the cloud's services.
+    *map(prefixes.parse, ("0.0.0.0", "127.0.0.1", "169.254.0.0/16", "168.63.129.16", "::/64", "fe80::/10")),
+    # Stand-ins for clients that a log gives by name.
+    prefixes.parse("100::/64"),
+]
+
+
+def declared(settings: Settings, own: Iterable[str]) -> list[Network]:
+    """All that the user has said, or a scan has worked out, must never be blocked."""
+    try:
+        return list(map(prefixes.parse, (*settings.allow, *settings.protect, *settings.proxies, *own)))
+    except ValueError as error:
+        raise SeawallError(str(error)) from error
+
+
+def spared(settings: Settings, own: Iterable[str]) -> Spared:
+    proxies = [
+        *map(prefixes.parse, settings.proxies),
+        *(net for nets in cdns.ranges().values() for net in nets),
+    ]
+    return Spared(Ranges([*declared(settings, own), *proxies, *_PLUMBING]), Ranges(proxies))
+
+
+def vet(block: Block, spared: Spared) -> tuple[Block | None, str | None]:
+    """The safe part of a block, if it has one, and the reason for whatever was taken out."""
+    if reason := _refusal(block):
+        return None, reason
+    if not block.sources:
+        return block, None
+    faults: dict[str, list[Network]] = {}
+    kept = []
+    for net in block.sources:
+        fault = _fault(net, block)
+        if not fault:
+            kept.append(net)
+            fault = "allowed, your own, a proxy's or a CDN's" if spared.ranges.touching(net) else None
+        if fault:
+            faults.setdefault(fault, []).append(net)
+    sources = [
+        part
+        for net in prefixes.merged(kept)
+        for piece in _narrow(net)
+        for part in spared.ranges.outside(piece)
+    ]
+    reason = "; ".join(f"addresses in {words.some(nets)} are {fault}" for fault, nets in faults.items())
+    # With no source left it would match everyone.
+    return replace(block, sources=tuple(sources)) if sources else None, reason or None
+
+
+def confirm(blocks: Sequence[Block], spared: Spared) -> None:
+    """The last check, on exactly what will be written."""
+    for block in blocks:
+        unsafe = (net for net in block.sources if _fault(net, block) or spared.ranges.touching(net))
+        if _refusal(block) or any(unsafe) or (block.rule.sources and not block.sources):
+            raise SeawallError(
+                f"incident {block.incident.id}: an unsafe rule was stopped: {block.in_words()}"
+            )
+
+
+def _too_wide(net: Network) -> bool:
+    return net.prefixlen < WIDEST[net.version]
+
+
+def _narrow(net: Network) -> Iterable[Network]:
+    return net.subnets(new_prefix=WIDEST[net.version]) if _too_wide(net) else [net]
+
+
+def _fault(source: Network, block: Block) -> str | None:
+    if _too_wide(source):
+        return f"too many: nothing wider than a /{WIDEST[source.version]} is blocked"
+    if block.target and source.version != block.target.version:
+        return "not of the target's IP version"
+    return None
+
+
+def _refusal(block: Block) -> str | None:
+    rule, target = block.rule, block.target
+    ports = rule.source_ports or rule.target_ports
+    if unknown := [key for key, value in rule if key not in _UNDERSTOOD and value not in (None, [])]:
+        return f"it would be wider without `{unknown[0]}`, which this version does not know"
+    if block.incident.direction != "inbound":
+        return "it comes from your own hosts, which are never blocked: stop it on the host"
+    if rule.sources and block.incident.sources.forged:
+        return "the sources are forged, so it would block whoever owns those addresses"
+    breadth = sum(2.0 ** (WIDEST[net.version] - net.prefixlen) for net in block.sources if not _too_wide(net))
+    if breadth > _MOST_WIDEST:
+        return "its sources add up to too much of the internet"
+    if target and (not target.prefixlen or (_too_wide(target) and not block.sources)):
+        return f"{target} is too wide a target"
+    if target and not block.sources and Ranges(GROUPS).touching(target):
+        return "hosts need multicast and broadcast to find each other"
+    if ports and rule.protocol not in (TCP, UDP):
+        return "it names ports, but neither TCP nor UDP"
+    if not all(block.texts.values()):
+        return "its path, method or user agent is empty"
+    if rule.action == "limit" and not (rule.per_second or 0) > 0:
+        return "it gives no rate above zero"
+    if rule.action != "drop":
+        return None
+    if not (
+        block.sources or rule.path or rule.agent or (target and (ports or rule.protocol not in (None, TCP)))
+    ):
+        return "it would drop everyone's traffic, which is what the attacker wants"
+    if rule.collateral > _MOST_COLLATERAL:
+        return f"it would drop {rule.collateral:.0%} of the other traffic"
+    return None
