@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from seawall import load_dataset, recipe
 from seawall.learn import Model, evaluate
-from seawall.learn.metrics import error_statistics, rates
+from seawall.learn.metrics import error_statistics, rates, recall_at
 from tests.learn.samples import flows
 
 
@@ -46,3 +46,10 @@ def test_a_multi_class_evaluation_agrees_with_scikit_learn(tmp_path):
     )
     f1 = metrics.f1_score(test["label"], verdicts["label"], average=None)
     assert [entry.f1 for entry in result.classes] == pytest.approx(f1)
+
+
+def test_recall_at_equal_false_alarms_counts_ties_in_proportion():
+    truth = [0] * 100 + [1] * 10
+    # One normal row outscores every attack, and ten more tie with half of the attacks.
+    scores = [0.99] + [0.5] * 10 + [0.1] * 89 + [0.9] * 5 + [0.5] * 5
+    assert recall_at([0.005, 0.01, 0.06, 0.11], truth, scores) == pytest.approx([0, 0.5, 0.75, 1])

@@ -27,6 +27,7 @@ _ENOUGH_ROWS = 50
 _EPOCH_SECONDS = (9e8, 2.2e9)
 # Independent draws that land this often on neighbouring values would also land on the same one.
 _TELLING_NEIGHBOURS = 30
+_MOST_CLASS_CODES = 20
 
 
 def leak_reason(column: pl.Series, attack: pl.Series | None, benchmark: Benchmark) -> str | None:
@@ -109,7 +110,9 @@ def copies_label(column: pl.Series, labels: pl.Series, attack: pl.Series) -> boo
     if not 2 <= values <= len(column) / 5:
         return False
     if gives_away(column, attack):
-        return min(column.filter(attack).n_unique(), column.filter(~attack).n_unique()) == 1
+        # Numbers with more values than there could be classes are a measurement, however telling.
+        codes = column.dtype == pl.String or values <= max(labels.n_unique(), _MOST_CLASS_CODES)
+        return codes and min(column.filter(attack).n_unique(), column.filter(~attack).n_unique()) == 1
     if values > 2:
         return False
     pairs = pl.DataFrame({"value": column, "label": labels}).group_by("value", "label").len()
