@@ -1,4 +1,4 @@
-"""`train`, `predict` and `evaluate`."""
+"""`train`, `predict`, `evaluate` and `export`."""
 
 import json
 import os
@@ -52,6 +52,24 @@ def _settings(assignments: list[str]) -> dict[str, Any]:
     return settings
 
 
+def _rate(text: str) -> float:
+    try:
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        rate = 0
+    if not 0 < rate < 1:
+        raise BadParameter(f"{text!r} is not a share between 0 and 1, such as 0.01 or 1%")
+    return rate
+
+
+FalseAlarms = Annotated[
+    float | None,
+    Option(
+        metavar="RATE", parser=_rate, help="The share of ordinary rows that may be flagged.  [default: 1%]"
+    ),
+]
+
+
 def train(
     data: Data,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
@@ -62,6 +80,16 @@ def train(
             help="default, gscso-ihnn, oblrio-acnn, swarm-cnn-lstm, edos-ml, crea-hdlmoa, or a classifier.",
         ),
     ] = "default",
+    false_alarms: FalseAlarms = None,
+    update: Annotated[
+        Path | None,
+        Option(
+            metavar="MODEL", help="Add the rows to what this model knows, without its files.", readable=False
+        ),
+    ] = None,
+    ordinary: Annotated[
+        bool, Option("--ordinary", help="Take files without labels as ordinary traffic.")
+    ] = False,
     multiclass: Annotated[
         bool, Option("--multiclass", help="Learn each label, not only attack or not.")
     ] = False,
@@ -95,48 +123,76 @@ def train(
 
     \b
     seawall train KDDTrain+.txt -o kdd.model
+    seawall train quiet-week/ --ordinary --false-alarms 0.1% -o site.model
+    seawall train today.csv --update site.model -o site.model
     seawall train flows.csv --label verdict --recipe edos-ml --classifier svm -o svm.model
     """
     settings = _settings(assignments or [])
     check_output(output, data)
+    if update and any([selector, classifier, tuner, without, settings, drop, keep]):
+        raise BadParameter(
+            "the model keeps its parts and columns; train it anew to change them", param_hint="--update"
+        )
 
     from seawall import learn
-    from seawall.outputs.scores import tell_inputs
+    from seawall.learn.datasets.loading import load_test_set
+    from seawall.outputs.scores import tell_calibration, tell_inputs
 
-    pipeline = learn.recipe(
-        recipe,
-        selector=selector,
-        classifier=classifier,
-        tuner=tuner,
-        without=without or (),
-        settings=settings,
-        random_state=seed,
-    )
-    dataset = learn.load_dataset(
-        data,
-        label=label,
-        multiclass=multiclass,
-        families=families,
-        normal=normal or (),
-        drop=drop or (),
-        keep=keep or (),
-    )
-    tell_inputs(dataset.inputs, dataset.dropped)
-    model = learn.train(pipeline, dataset, recipe=recipe, normal=normal or (), families=families, seed=seed)
+    if update:
+        old = learn.load_model(update)
+        if recipe not in ("default", old.recipe) or multiclass > old.multiclass or families > old.families:
+            raise SeawallError(
+                f"{update} keeps its recipe and its kind of classes; train it anew to change them"
+            )
+        old.normal = list(dict.fromkeys([*old.normal, *(normal or ())]))
+        dataset = load_test_set(
+            data, old.columns, label=label, usual_label=old.label_column, normal=old.normal, ordinary=ordinary
+        )
+        tell_inputs(dataset.inputs)
+        model = learn.update(old, dataset, false_alarms=false_alarms, seed=seed)
+    else:
+        pipeline = learn.recipe(
+            recipe,
+            selector=selector,
+            classifier=classifier,
+            tuner=tuner,
+            without=without or (),
+            settings=settings,
+            false_alarms=false_alarms,
+            random_state=seed,
+        )
+        dataset = learn.load_dataset(
+            data,
+            label=label,
+            multiclass=multiclass,
+            families=families,
+            normal=normal or (),
+            drop=drop or (),
+            keep=keep or (),
+            ordinary=ordinary,
+        )
+        tell_inputs(dataset.inputs, dataset.dropped)
+        model = learn.train(
+            pipeline, dataset, recipe=recipe, normal=normal or (), families=families, seed=seed
+        )
+    tell_calibration(model)
     learn.save_model(model, output)
     sizes = f"{model.rows:,} rows, {len(model.columns)} columns and {len(model.classes)} classes"
-    print(printable(f"{output}: {recipe}, trained on {sizes}"))
+    print(printable(f"{output}: {model.recipe}, trained on {sizes}"))
 
 
 def predict(
     model: ModelFile,
     data: Data,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV file to write.")],
+    why: Annotated[
+        bool, Option("--why", help="Add the features that drove each verdict, with their values.")
+    ] = False,
 ) -> None:
     """Write a verdict for each row, in order: attack (0 or 1), score and label.
 
     \b
-    seawall predict kdd.model new-rows.csv -o verdicts.csv
+    seawall predict kdd.model new-rows.csv -o verdicts.csv --why
     """
     check_output(output, [model, *data])
 
@@ -148,6 +204,8 @@ def predict(
     rows, whole, inputs = load_rows(data, loaded.columns)
     tell_inputs(inputs)
     verdicts = loaded.verdicts(rows)
+    if why:
+        verdicts = verdicts.with_columns(loaded.reasons(rows))
     write_verdicts(verdicts, whole, output)
     tell(f"{output}: {int(verdicts['attack'].sum()):,} of {verdicts.height:,} rows are attacks")
 
@@ -182,8 +240,34 @@ def evaluate(
     )
     tell_inputs(dataset.inputs)
     result = learn.evaluate(loaded, dataset)
-    print(json.dumps(result.model_dump()) if as_json else describe_evaluation(result))
+    drift = loaded.drift(dataset.X)
+    if as_json:
+        print(json.dumps(result.model_dump() | {"drift": drift}))
+    else:
+        print(describe_evaluation(result), *drift, sep="\n\n")
     if report:
         from seawall.outputs.html.evaluation import write_report
 
         write_report(result, loaded, dataset, report)
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")],
+) -> None:
+    """Write a default model as ONNX, for gateways and edge devices.
+
+    \b
+    seawall export kdd.model -o kdd.onnx
+    """
+    check_output(output, [model])
+
+    from seawall import learn
+
+    loaded = learn.load_model(model)
+    learn.export_onnx(loaded, output)
+    print(
+        printable(
+            f"{output}: an input for each of {len(loaded.columns)} columns; outputs attack, score and label"
+        )
+    )

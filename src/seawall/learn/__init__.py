@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from seawall.learn.classify import *  # noqa: F403
     from seawall.learn.datasets.loading import Dataset as Dataset
     from seawall.learn.datasets.loading import load_dataset as load_dataset
+    from seawall.learn.export import export_onnx as export_onnx
     from seawall.learn.metrics import evaluate as evaluate
     from seawall.learn.model import Model as Model
     from seawall.learn.model_file import load_model as load_model
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 _HOMES = {
     name: module
     for module, names in {
-        "classify": """ClusterClassifier GridTuner IHNNClassifier LightGBMClassifier NetworkClassifier
-            SampledSVMClassifier SwarmTuner""",
+        "classify": """ClusterClassifier GridTuner GuardClassifier IHNNClassifier LightGBMClassifier
+            NetworkClassifier SampledSVMClassifier SwarmTuner""",
         "datasets.loading": "Dataset load_dataset",
+        "export": "export_onnx",
         "metrics": "evaluate",
         "model": "Model",
         "model_file": "load_model save_model",

@@ -9,13 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.learn.columns import take_columns
-from seawall.learn.datasets.labels import NORMAL, is_attack
+from seawall.learn.datasets.labels import ATTACK, NORMAL, is_attack
 from seawall.learn.drift import describe_drift
 from seawall.learn.reasons import explain
 from seawall.learn.sample import Sample, plain
 from seawall.tables import as_text
 
-ATTACK = "attack"
 _BATCH_ROWS = 100_000
 _VERDICT = pl.Schema({"attack": pl.UInt8, "score": pl.Float64, "label": pl.String})
 
@@ -40,7 +39,7 @@ class Model:
     @property
     def multiclass(self) -> bool:
         classes = self.pipeline.classes_
-        return classes.dtype.kind not in "biuf" or classes.tolist() not in ([0], [0, 1])
+        return classes.dtype.kind not in "biuf" or classes.tolist() != [0, 1]
 
     @property
     def classes(self) -> list[str]:

@@ -17,6 +17,7 @@ from seawall.errors import SeawallError
 from seawall.learn.classify import (
     ClusterClassifier,
     GridTuner,
+    GuardClassifier,
     IHNNClassifier,
     LightGBMClassifier,
     NetworkClassifier,
@@ -38,6 +39,7 @@ from seawall.learn.select import CorrelationSelector, EnsembleSelector, SwarmSel
 
 _NEIGHBOURS = KNeighborsClassifier(5, algorithm="brute")
 CLASSIFIERS: Mapping[str, Any] = {
+    "guard": GuardClassifier(),
     # Without the L2 term, a rare class makes multi-class boosting diverge.
     "trees": HistGradientBoostingClassifier(min_samples_leaf=5, l2_regularization=1.0, early_stopping=False),
     "lightgbm": LightGBMClassifier(),
@@ -61,6 +63,7 @@ SELECTORS: Mapping[str, Any] = {
 }
 
 _ENCODE = {"encode": TableEncoder()}
+_CODES = {"encode": TableEncoder(one_hot=False)}
 _FILL = {"fill": SimpleImputer(strategy="median", keep_empty_features=True)}
 _SCALE = {"log": LogCompressor(), "scale": MinMaxScaler(clip=True)}
 _USUAL = _ENCODE | _FILL | _SCALE
@@ -78,7 +81,7 @@ class Recipe:
 
 
 RECIPES: Mapping[str, Recipe] = {
-    "default": Recipe("trees", prepare=_ENCODE),
+    "default": Recipe("guard", prepare=_CODES),
     "gscso-ihnn": Recipe(
         "ihnn",
         prepare=_ENCODE
@@ -113,7 +116,7 @@ RECIPES: Mapping[str, Recipe] = {
         variants={"lstm": NetworkClassifier("lstm", dropout=0.2)},
     ),
     # The papers' rivals: each classifier by itself, on all features.
-    **{name: Recipe(name) for name in CLASSIFIERS},
+    **{name: Recipe(name) for name in CLASSIFIERS if name != "guard"},
 }
 
 
@@ -125,12 +128,14 @@ def recipe(
     tuner: str | None = None,
     without: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
+    false_alarms: float | None = None,
     random_state: int | None = 0,
 ) -> Any:
     """An unfitted scikit-learn Pipeline. It learns two classes or many, as `y` has them.
 
     `selector`, `classifier` and `tuner` swap a part by name, and "none" drops a selector or tuner.
     `without` drops steps by name, and `settings` changes them, as in `{"select.n_features": 5}`.
+    `false_alarms` is the share of ordinary rows that the default may flag.
     """
     steps = _steps(RECIPES[_one_of("recipe", name, RECIPES)], selector, classifier, tuner)
     for step in dict.fromkeys(without):
@@ -148,14 +153,23 @@ def recipe(
         require("lightgbm", "lightgbm")
     if "tune" in steps:
         steps["classify"] = steps.pop("tune").set_params(estimator=steps["classify"])
-    return Pipeline(list(steps.items()))
+    set_budget(pipeline := Pipeline(list(steps.items())), false_alarms)
+    return pipeline
+
+
+def set_budget(pipeline: Any, false_alarms: float | None) -> None:
+    if false_alarms is None:
+        return
+    if not isinstance(pipeline[-1], GuardClassifier):
+        raise SeawallError("only the default recipe's classifier, guard, keeps to a budget of false alarms")
+    _change({"classify": pipeline[-1]}, "classify.false_alarms", false_alarms)
 
 
 def _steps(base: Recipe, selector: str | None, classifier: str | None, tuner: str | None) -> dict[str, Any]:
     classifiers = {**CLASSIFIERS, **base.variants}
     classify = classifiers[_one_of("classifier", classifier or base.classifier, classifiers)]
-    # Only the boosted trees take gaps and raw sizes as they come.
-    prepare = _USUAL if base.prepare is _ENCODE and classify is not CLASSIFIERS["trees"] else base.prepare
+    # Only the guard takes gaps, codes and raw sizes as they come.
+    prepare = _USUAL if base.prepare is _CODES and not isinstance(classify, GuardClassifier) else base.prepare
     select = base.selector if selector is None else SELECTORS[_one_of("selector", selector, SELECTORS)]
     if isinstance(select, SwarmSelector) and isinstance(base.selector, SwarmSelector):
         # Another optimiser gets the same fitness and budget, or the comparison would mean nothing.

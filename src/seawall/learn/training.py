@@ -10,11 +10,13 @@ from sklearn.base import clone
 
 from seawall.console import tell
 from seawall.errors import SeawallError
+from seawall.learn.classify import GuardClassifier
 from seawall.learn.columns import DataError, take_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import gives_away
 from seawall.learn.datasets.loading import Dataset
 from seawall.learn.model import Model
+from seawall.learn.recipes import set_budget
 from seawall.learn.sample import SAMPLE_ROWS, Sample
 from seawall.words import some
 
@@ -24,8 +26,9 @@ _MAX_CLASSES = 200
 
 def fit(pipeline: Any, data: Dataset) -> int:
     """Fit `pipeline`, and return how many rows it learnt from."""
-    check_classes(data)
     attack = is_attack(data.labels)
+    if attack.any() or not isinstance(pipeline[-1], GuardClassifier):
+        check_classes(data)
     if telling := [column.name for column in data.X if gives_away(column, attack)]:
         tell(f"these columns each give the label by themselves; --drop any that copy it: {some(telling, 12)}")
     rows = without_excess_copies(data)
@@ -55,7 +58,7 @@ def train(
     return Model(pipeline, data.X.columns, recipe, data.label_column, normal, families, rows, sample)
 
 
-def update(model: Model, data: Dataset, *, seed: int = 0) -> Model:
+def update(model: Model, data: Dataset, *, false_alarms: float | None = None, seed: int = 0) -> Model:
     """A new model with the same settings, trained on the old one's sample and on `data`."""
     if model.sample is None:
         raise SeawallError("the model keeps no sample of its rows, so it cannot be updated: train it again")
@@ -64,7 +67,9 @@ def update(model: Model, data: Dataset, *, seed: int = 0) -> Model:
     both = model.sample.joined(new)
     y = both.tags["family" if model.families else "label"] if model.multiclass else both.attack.cast(pl.Int64)
     whole = replace(data, X=both.X, y=y.to_numpy(), labels=both.tags["label"], families=both.tags["family"])
-    fit(pipeline := clone(model.pipeline), whole)
+    pipeline = clone(model.pipeline)
+    set_budget(pipeline, false_alarms)
+    fit(pipeline, whole)
     return replace(model, pipeline=pipeline, rows=model.rows + new.X.height, sample=both.trimmed(SAMPLE_ROWS))
 
 

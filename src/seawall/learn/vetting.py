@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from seawall.errors import SeawallError
+from seawall.learn.classify.guard.part import Part
 from seawall.learn.optimize import Choice, Linear, Log
 
 # Data and objects only: no function, method or constructor call.
@@ -60,7 +61,7 @@ def _is_allowed(name: str) -> bool:
     found = getattr(import_module(module), attribute)
     return (
         isinstance(found, type)
-        and issubclass(found, BaseEstimator | Choice | Linear | Log)
+        and issubclass(found, BaseEstimator | Part | Choice | Linear | Log)
         and found.__module__ == module
     )
 

@@ -10,11 +10,12 @@ import polars as pl
 from seawall.console import printable, tell
 from seawall.files import replacing
 from seawall.inputs import Input
-from seawall.words import some
 from seawall.outputs.columns import aligned
+from seawall.words import count, some
 
 if TYPE_CHECKING:
     from seawall.learn.metrics import Evaluation
+    from seawall.learn.model import Model
 
 _MAX_MATRIX_CLASSES = 10
 
@@ -23,9 +24,9 @@ def tell_inputs(inputs: Iterable[Input], dropped: Mapping[str, str] | None = Non
     """Account for every row, repair and dropped column, on standard error."""
     for file in inputs:
         parts = [f"{file.format}, {file.used:,} of {file.read:,} rows used"]
-        for reason, count in file.skipped.items():
+        for reason, rows in file.skipped.items():
             first = f", first at line {file.first_skipped[reason]}" if reason in file.first_skipped else ""
-            parts.append(f"{count:,} skipped ({reason}{first})")
+            parts.append(f"{rows:,} skipped ({reason}{first})")
         damage = [f"{file.error}; the rows before that are used"] if file.error else []
         for line in ["; ".join(parts), *file.notes, *damage]:
             tell(f"{file.path}: {line}")
@@ -36,10 +37,26 @@ def tell_inputs(inputs: Iterable[Input], dropped: Mapping[str, str] | None = Non
         tell(f"not used as features ({reason}): {some(names, 30)}")
 
 
+def tell_calibration(model: "Model") -> None:
+    """What the threshold gave on training rows that were held out, for a model that has one."""
+    guard = model.pipeline[-1]
+    if not hasattr(guard, "calibration_"):
+        return
+    caught = "" if guard.recall_ is None else f" and {guard.recall_:.2%} of attacks"
+    tell(f"on rows held out of training it flags {guard.false_alarms_:.2%} of ordinary rows{caught}")
+    if guard.calibration_rows_ * guard.false_alarms < 1:
+        tell(
+            f"{count(guard.calibration_rows_, 'ordinary row')} cannot vouch for {guard.false_alarms * 100:g}% "
+            f"false alarms; that takes at least {1 / guard.false_alarms:,.0f}"
+        )
+
+
 def write_verdicts(verdicts: pl.DataFrame, whole: pl.Series, path: Path) -> None:
     """One line for each input row. A row that was too broken to judge gets empty cells."""
     positions = pl.select(pl.when(whole).then(whole.cum_sum() - 1)).to_series()
     # A spreadsheet runs a cell that starts with one of these as a formula.
+    if "why" in verdicts:
+        verdicts = verdicts.with_columns(pl.col("why").str.replace(r"^([=+@-])", "'$1"))
     guarded = {
         label: f"'{printable(label)}" if label[:1] in "=+-@" and not label[1:].isdigit() else printable(label)
         for label in verdicts["label"].unique()

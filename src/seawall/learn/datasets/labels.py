@@ -8,7 +8,7 @@ import polars as pl
 from seawall.learn.datasets.benchmarks import Benchmark
 from seawall.tables import as_text
 
-NORMAL = "normal"
+NORMAL, ATTACK = "normal", "attack"
 _NORMAL_WORDS = (NORMAL, "normal.", "benign", "0", "false")
 
 

@@ -16,7 +16,7 @@ from seawall.inputs import Input
 from seawall.learn.columns import DataError, find_columns, take_columns
 from seawall.learn.datasets.benchmarks import PLAIN_TABLE, Benchmark, recognise
 from seawall.learn.datasets.clock import read_times
-from seawall.learn.datasets.labels import families_of, is_attack, spell_alike, tidy_labels
+from seawall.learn.datasets.labels import NORMAL, families_of, is_attack, spell_alike, tidy_labels
 from seawall.learn.datasets.leaks import leak_reason, repeated_ids
 from seawall.learn.datasets.traffic import is_traffic, read_traffic
 from seawall.learn.features import FEATURES
@@ -77,15 +77,19 @@ def load_dataset(
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     time: str | bool = False,
+    ordinary: bool = False,
 ) -> Dataset:
     """Load labelled files or folders as one table, without the columns that give the answer away.
 
     `label` names the label column, and `normal` adds to the labels that mean no attack.
     `drop` and `keep` overrule the choice of columns. `time` reads the rows' times: from the column that
-    it names, or if it is True from the one that holds them.
+    it names, or if it is True from the one that holds them. With `ordinary`, a file without labels holds
+    ordinary traffic.
     """
     files = _open_all(paths, own_columns=column_key(label or "label") != "label")
-    label_column, labels, groups = _take_labels(files, [label] if label else [], normal, must=bool(label))
+    label_column, labels, groups = _take_labels(
+        files, [label] if label else [], normal, must=bool(label), ordinary=ordinary
+    )
     frame, unshared = _common_columns(files)
     kept, unwanted = (_named(names, [*frame.columns, *unshared]) for names in (keep, drop))
     attack = is_attack(labels)
@@ -120,17 +124,30 @@ def load_counterpart(
 
 
 def load_test_set(
-    paths: Paths, columns: Sequence[str], *, label: str | None, usual_label: str, normal: Sequence[str]
+    paths: Paths,
+    columns: Sequence[str],
+    *,
+    label: str | None,
+    usual_label: str,
+    normal: Sequence[str],
+    ordinary: bool = False,
 ) -> Dataset:
     """Load labelled rows for a model that takes `columns` and was trained with `usual_label`."""
     files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
-    return _test_set(files, columns, label, usual_label, normal)
+    return _test_set(files, columns, label, usual_label, normal, ordinary)
 
 
 def _test_set(
-    files: list[_File], columns: Sequence[str], label: str | None, usual_label: str, normal: Sequence[str]
+    files: list[_File],
+    columns: Sequence[str],
+    label: str | None,
+    usual_label: str,
+    normal: Sequence[str],
+    ordinary: bool = False,
 ) -> Dataset:
-    label_column, labels, groups = _take_labels(files, [label or usual_label], normal, must=bool(label))
+    label_column, labels, groups = _take_labels(
+        files, [label or usual_label], normal, must=bool(label), ordinary=ordinary
+    )
     features = _join([_take(file, columns) for file in files])
     attack = is_attack(labels).cast(pl.Int64).to_numpy()
     return Dataset(features, attack, labels, groups, label_column, {}, [file.account for file in files])
@@ -210,12 +227,15 @@ def _without_infinities(frame: pl.DataFrame, account: Input) -> pl.DataFrame:
 
 
 def _take_labels(
-    files: list[_File], preferred: list[str], normal: Sequence[str], *, must: bool
+    files: list[_File], preferred: list[str], normal: Sequence[str], *, must: bool, ordinary: bool
 ) -> tuple[str, pl.Series, pl.Series]:
     """Move each file's label column out of its frame, and leave out the rows that have no label."""
     names, labels, families = [], [], []
     for file in files:
-        name = _label_column(file, preferred if must else [*preferred, *file.benchmark.labels], must=must)
+        candidates = preferred if must else [*preferred, *file.benchmark.labels, *PLAIN_TABLE.labels]
+        if ordinary and not find_columns(file.frame.columns, candidates):
+            file.frame = file.frame.with_columns(pl.lit(NORMAL).alias(preferred[0] if must else "label"))
+        name = _label_column(file, candidates, must=must)
         tidy = tidy_labels(file.frame[name], file.benchmark, normal)
         if tidy.null_count() == len(tidy):
             raise DataError(f"{file.account.path}: the label column {name} is empty")
@@ -231,7 +251,7 @@ def _take_labels(
 
 
 def _label_column(file: _File, candidates: list[str], *, must: bool) -> str:
-    found = find_columns(file.frame.columns, candidates if must else [*candidates, *PLAIN_TABLE.labels])
+    found = find_columns(file.frame.columns, candidates)
     if found:
         return next(iter(found.values()))
     if file.benchmark is _TRAFFIC:

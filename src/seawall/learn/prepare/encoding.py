@@ -22,17 +22,23 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Only a column's `max_categories` commonest values get a feature: any other, or one never seen, is all
     zeros. Columns that never vary in training, and those named in `ignore`, give no feature.
+    Without `one_hot`, text gives one feature: the value's place from the commonest down, and the last place
+    for any other. Columns that never vary then stay, since a first change may be an attack.
     Named columns are found by name, so their order and any others beside them do not matter.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "max_categories": [COUNT],
         "ignore": [list, tuple],
+        "one_hot": ["boolean"],
     }
 
-    def __init__(self, *, max_categories: int = 100, ignore: Sequence[str] = ()) -> None:
+    def __init__(
+        self, *, max_categories: int = 100, ignore: Sequence[str] = (), one_hot: bool = True
+    ) -> None:
         self.max_categories = max_categories
         self.ignore = ignore
+        self.one_hot = one_hot
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
@@ -43,11 +49,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.columns_ = frame.columns
         ignored = find_columns(frame.columns, self.ignore).values()
         self.categories_: dict[str, list[str] | None] = {}
+        any_varies = False
         for column in frame:
             values = as_numbers(column) if is_numeric(column) else as_text(column)
-            if column.name not in ignored and values.n_unique() > 1:
+            varies = column.name not in ignored and not values.eq_missing(values.head(1)).all()
+            any_varies |= varies
+            if varies or not (self.one_hot or column.name in ignored):
                 self.categories_[column.name] = None if is_numeric(column) else self._commonest(values)
-        if not self.categories_:
+        if not any_varies:
             raise DataError(
                 f"no column varies across the {frame.height} sample rows, so there is nothing to learn"
             )
@@ -55,7 +64,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _commonest(self, text: pl.Series) -> list[str]:
         counts = text.drop_nulls().alias("value").value_counts()
-        return sorted(counts.sort("count", "value", descending=[True, False])["value"][: self.max_categories])
+        commonest = counts.sort("count", "value", descending=[True, False])["value"][: self.max_categories]
+        return (commonest.sort() if self.one_hot else commonest).to_list()
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
@@ -72,16 +82,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name, categories in self.categories_.items():
             if categories is None:
                 matrix[:, position] = as_numbers(frame[name]).to_numpy()
+            elif not self.one_hot:
+                codes = _category_codes(text := as_text(frame[name]), categories).cast(pl.Float64)
+                matrix[:, position] = codes.fill_null(len(categories)).set(text.is_null(), None).to_numpy()
             else:
                 codes = _category_codes(as_text(frame[name]), categories)
                 matrix[codes.is_not_null().arg_true(), position + codes.drop_nulls().cast(pl.Int64)] = 1
-            position += 1 if categories is None else len(categories)
+            position += len(categories) if self.one_hot and categories is not None else 1
         return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         check_is_fitted(self)
         names = [
-            [name] if categories is None else [f"{name}={category}" for category in categories]
+            [name]
+            if categories is None or not self.one_hot
+            else [f"{name}={category}" for category in categories]
             for name, categories in self.categories_.items()
         ]
         return np.array([name for group in names for name in group], dtype=object)

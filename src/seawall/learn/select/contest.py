@@ -10,10 +10,9 @@ from sklearn.metrics import confusion_matrix
 
 from seawall.console import progress
 from seawall.learn.columns import DataError
-from seawall.learn.datasets.labels import NORMAL, is_attack
+from seawall.learn.datasets.labels import ATTACK, NORMAL, is_attack
 from seawall.learn.datasets.loading import Dataset
 from seawall.learn.metrics import ClassScore, Confusion, class_scores, rates
-from seawall.learn.model import ATTACK
 from seawall.learn.select.correlation import correlations
 from seawall.learn.select.fitness import Ballot, Masks
 from seawall.learn.select.table import Indices, LabelledTable

@@ -1,0 +1,203 @@
+"""The default classifier: it keeps to a budget of false alarms, and catches attacks that it never saw."""
+
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from seawall.console import progress
+from seawall.learn.classify.base import Codes, Matrix
+from seawall.learn.classify.guard.calibration import Calibration
+from seawall.learn.classify.guard.judges import Judge, Sides, panel
+from seawall.learn.classify.guard.levels import Levels, Scale
+from seawall.learn.classify.guard.trees import Trees
+from seawall.learn.columns import DataError
+from seawall.learn.datasets.labels import ATTACK, is_attack
+from seawall.learn.ranges import COUNT
+from seawall.learn.select.sampling import generator
+from seawall.learn.splits import at_most, draw_seed, folds
+
+_FOLDS = 3
+# No further fold is trained once this many false alarms are expected among the held-out rows.
+_ENOUGH_ALARMS = 300
+_NAMING_ROWS = 60_000
+_FEWEST_ORDINARY = 10
+_BATCH_ROWS = 16_384
+_CELLS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class GuardClassifier(ClassifierMixin, BaseEstimator):
+    """Flags the rows that look like known attacks or unlike ordinary ones, and `false_alarms` of the rest.
+
+    The ordinary class is the one called normal, benign, 0 or false, and it may be the only one.
+    Where there is none, this is plain boosted trees. It learns from at most `max_rows` ordinary rows and
+    as many attacks. The budget holds only while ordinary traffic stays as it was in training, and an attack
+    that looks like ordinary traffic, row by row, is missed.
+
+    `false_alarms_` and `recall_` are what the threshold gave on `calibration_rows_` ordinary rows and on
+    the attacks that were held out with them.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "false_alarms": [Interval(Real, 0, 1, closed="neither")],
+        "rounds": [COUNT],
+        "max_rows": [COUNT],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        *,
+        false_alarms: float = 0.01,
+        rounds: int = 150,
+        max_rows: int = 200_000,
+        random_state: Any = None,
+    ) -> None:
+        self.false_alarms = false_alarms
+        self.rounds = rounds
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, X, y, **_CELLS)
+        check_classification_targets(y)
+        self.classes_ = _with_an_attack(np.unique(y), len(y))
+        self.hostile_ = _hostile(self.classes_)
+        codes, random = np.searchsorted(self.classes_, y), generator(self.random_state)
+        sides = [np.flatnonzero(self.hostile_[codes] == side) for side in (False, True)]
+        rows = np.concatenate([_at_most(self.max_rows, side, codes, random) for side in sides])
+        X, codes = X if len(rows) == len(X) else X[np.sort(rows)], codes[np.sort(rows)]
+        attack = self.hostile_[codes]
+        self.scale_ = Scale.fit(X, ~attack)
+        levels = self.scale_.levels(X)
+        self.namer_ = self._grow_namer(levels, codes, random) if self.hostile_.sum() > 1 else None
+        self.judges_: list[Judge] = []
+        if not attack.all():
+            self._train_judges(levels, attack, random)
+        return self
+
+    def _grow_namer(self, levels: Levels, codes: Codes, random: np.random.Generator) -> Trees:
+        rows = _at_most(_NAMING_ROWS, np.flatnonzero(self.hostile_[codes]), codes, random)
+        settings = {
+            "max_iter": -(-self.rounds // 2),
+            "min_samples_leaf": 5,
+            "random_state": draw_seed(random),
+        }
+        return Trees.grow(levels[:, rows], codes[rows], **settings)
+
+    def _train_judges(self, levels: Levels, attack: Sides, random: np.random.Generator) -> None:
+        trainers = panel(bool(attack.any()))
+        parts = self._held_out(levels, attack, random)
+        jobs = [
+            (train, rows) for train in trainers for rows in [np.arange(len(attack)), *(a for a, _ in parts)]
+        ]
+        with progress("training the default model", len(jobs)) as advance:
+
+            def run(train: Any, rows: Codes, random: np.random.Generator) -> Any:
+                # Whole judges side by side use the cores better than threads inside each tree.
+                with threadpool_limits(1, "openmp"):
+                    judge = train(levels[:, rows], attack[rows], self.rounds, random)
+                advance(1)
+                return judge
+
+            trained = _side_by_side(
+                run, [(*job, seed) for job, seed in zip(jobs, random.spawn(len(jobs)), strict=True)]
+            )
+        self.judges_, *stand_ins = (trained[k :: len(parts) + 1] for k in range(len(parts) + 1))
+        held = [rows for _, rows in parts]
+        scores = np.hstack(
+            [_opinions(judges, levels[:, rows]) for judges, rows in zip(stand_ins, held, strict=True)]
+        )
+        truth = attack[np.concatenate(held)]
+        self.calibration_ = Calibration.fit(scores, truth, np.array([*trainers.values()]), self.false_alarms)
+        flagged = self.calibration_.scores(scores) > 0.5
+        self.calibration_rows_ = int((~truth).sum())
+        self.false_alarms_ = float(flagged[~truth].mean())
+        self.recall_ = float(flagged[truth].mean()) if truth.any() else None
+
+    def _held_out(
+        self, levels: Levels, attack: Sides, random: np.random.Generator
+    ) -> list[tuple[Codes, Codes]]:
+        parts = folds(levels.T, attack, _FOLDS, random)
+        ordinary = np.cumsum([(~attack[held]).sum() for _, held in parts])
+        if not ordinary[-1] or any(
+            len(np.unique(attack[rows])) < len(np.unique(attack)) for rows, _ in parts
+        ):
+            # Too few distinct rows to spare any.
+            return [(np.arange(len(attack)),) * 2]
+        return parts[: np.searchsorted(ordinary, _ENOUGH_ALARMS / self.false_alarms) + 1]
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """The attack classes' shares add up to a score that passes a half at the threshold."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **_CELLS)
+        batches = [(X[start : start + _BATCH_ROWS],) for start in range(0, len(X), _BATCH_ROWS)]
+        return np.vstack(_side_by_side(self._shares, batches))
+
+    def _shares(self, X: Matrix) -> Matrix:
+        levels = self.scale_.levels(X)
+        kinds = np.ones((len(X), 1))
+        if self.namer_ is not None:
+            odds = self.namer_.scores(levels).T
+            kinds = softmax(odds if odds.shape[1] > 1 else np.c_[np.zeros(len(X)), odds], axis=1)
+        if not self.judges_:
+            return kinds
+        score = self.calibration_.scores(_opinions(self.judges_, levels))
+        # The likeliest attack must lead the ordinary class wherever the score is above a half.
+        lead = np.where(score > 0.5, 1 - score, 0)
+        attacks = kinds * (score - lead)[:, None]
+        attacks[np.arange(len(X)), kinds.argmax(axis=1)] += lead
+        shares = np.zeros((len(X), len(self.classes_)))
+        shares[:, self.hostile_], shares[:, self.hostile_.argmin()] = attacks, 1 - score
+        return shares
+
+    def predict(self, X: Any) -> Any:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _hostile(classes: NDArray[Any]) -> Sides:
+    return is_attack(pl.Series(classes.tolist())).to_numpy(writable=True)
+
+
+def _with_an_attack(classes: NDArray[Any], rows: int) -> NDArray[Any]:
+    """A model of ordinary rows alone still needs a class for the rows that it flags."""
+    if len(classes) > 1:
+        return classes
+    if _hostile(classes)[0]:
+        raise DataError(f"the labels hold only one class, {classes[0]}, and it is an attack")
+    if rows < _FEWEST_ORDINARY:
+        raise DataError(f"to learn from one class only it needs at least {_FEWEST_ORDINARY} rows")
+    return np.sort(np.append(classes, ATTACK if isinstance(classes[0], str) else classes.dtype.type(1)))
+
+
+def _at_most(size: int, rows: Codes, codes: Codes, random: np.random.Generator) -> Codes:
+    return rows if len(rows) <= size else at_most(size, rows, codes, random)
+
+
+def _opinions(judges: list[Judge], levels: Levels) -> Matrix:
+    return np.vstack([judge.scores(levels) for judge in judges])
+
+
+def _side_by_side(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> list[Any]:
+    """On as many threads as OpenMP may use, so that the same settings limit this and scikit-learn."""
+    jobs = list(jobs)
+    threads = min(len(jobs), _openmp_effective_n_threads())
+    return list(Parallel(threads, require="sharedmem", batch_size=1)(delayed(work)(*job) for job in jobs))
