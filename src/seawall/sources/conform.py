@@ -1,8 +1,10 @@
 """From a declaration's fields to checked records, with a reason for each row that is left out."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
-from seawall import addresses
+from seawall import addresses, tables
 from seawall.records import LATEST_TIME, REQUEST, SCTP, TCP, UDP, WHOLE_FLOW, kind_of
 from seawall.sources import clients, times
 from seawall.sources.declaration import SKIP, Declaration, skip_if
@@ -36,13 +38,35 @@ def conform(
             return pl.col(name)
         return pl.col(name).cast(dtype, strict=False) if name in present else pl.lit(None, dtype).alias(name)
 
-    rows = rows.select(SKIP, *map(typed, declaration.spellings))
+    written, rows = rows, rows.select(SKIP, *map(typed, declaration.spellings))
+    misfits = list(_misfits(written, rows, declaration, date_order))
     gaps = [
         (pl.lit(rows[name].is_null()), f"unreadable {name}")
         for name in declaration.filled
         if name in present and rows[name].has_nulls()
     ]
-    return checked(declaration.convert(rows).with_columns(skip_if(*gaps)), options)
+    return checked(declaration.convert(rows).with_columns(skip_if(*misfits, *gaps)), options)
+
+
+def _misfits(
+    written: pl.DataFrame, typed: pl.DataFrame, declaration: Declaration, date_order: str | None
+) -> Iterator[tuple[pl.Expr, str]]:
+    """Text that did not become a number or a time. It must not pass for a value that the log left out."""
+    for name in (*declaration.number_fields, *declaration.time_fields):
+        text = written.get_column(name, default=None)
+        if text is None or text.dtype != pl.String or typed[name].null_count() == text.null_count():
+            continue
+        failed = typed[name].is_null() & text.is_not_null()
+        words = text.filter(failed).unique()
+        strays = words.filter(tables.stray_text(words.str.strip_chars(), words.clear(len(words))))
+        if strays.is_empty():
+            continue
+        if name in declaration.number_fields:
+            yield pl.lit(text.is_in(strays.implode())), f"unreadable {name}"
+            continue
+        if not date_order:
+            yield pl.lit(failed & times.needs_order(text)), "unreadable time (give --date-order dmy or mdy)"
+        yield pl.lit(text.is_in(strays.implode())), "unreadable time"
 
 
 def checked(records: pl.DataFrame, options: Options) -> pl.DataFrame:
@@ -69,6 +93,9 @@ def checked(records: pl.DataFrame, options: Options) -> pl.DataFrame:
         if name in records
     }
     within = {name: pl.col(name).to_physical().is_between(0, top) for name, top in limits.items()}
+    for name in _LIMITS.keys() & within.keys():
+        if records[name].dtype.is_float():
+            within[name] &= pl.col(name).floor() == pl.col(name)
     sound = records.select(test.all() for test in within.values()).row(0, named=True)
     faults = [(pl.col(name).is_null(), "unreadable address") for name in hosts if records[name].has_nulls()]
     faults += [(pl.col(name).is_null(), "unreadable time") for name in moments if records[name].has_nulls()]

@@ -93,11 +93,9 @@ def _why_not(lines: list[str], options: Options) -> str:
         return f"not in the format {options.format or 'given by --log-format'}"
     if re.search(r'\[[\d:]{8,14}\] "[A-Z]+ /', sample):
         return "an access log whose times have no year or month"
-    if (
-        "\0" not in sample
-        and (widths := [len(re.findall("[,;\t]", line)) for line in lines[:3] if line])
-        and min(widths) >= 8
-    ):
+    if "\0" in sample:
+        return "not a capture or log of any known format; text must be UTF-8"
+    if min((len(re.findall("[,;\t]", line)) for line in lines[:3] if line), default=0) >= 8:
         if re.search(r"[,;\t](\d{1,3}\.){3}\d{1,3}[,;\t]", sample):
             return "a table with addresses, but no column that gives each flow's full date and time"
         return "a table without addresses: it may suit `seawall train`, but a scan must know who sent what to whom"

@@ -16,39 +16,51 @@ _ZONED = (
     "%Y-%m-%d %H:%M:%S%.f%#z",
     "%Y-%m-%d %H:%M:%S%.f UTC%#z",
     "%Y-%m-%dT%H:%M%#z",
+    "%Y/%m/%d %H:%M:%S%.f%#z",
     "%a, %d %b %Y %H:%M:%S %#z",
 )
 _DATES = (
     "%Y-%m-%d ",
     "%Y/%m/%d ",
     "%Y-%m-%dT",
+    "%d.%m.%y ",
     "%d.%m.%Y ",
     "%d %b %Y ",
+    "%d %B %Y ",
+    "%d-%b-%y ",
     "%d-%b-%Y ",
     "%b %d, %Y ",
+    "%B %d, %Y ",
     "%d/%b/%Y:",
 )
 _ORDERED_DATES = {
-    "dmy": ("%d/%m/%y ", "%d/%m/%Y ", "%d-%m-%Y "),
-    "mdy": ("%m/%d/%y ", "%m/%d/%Y ", "%m-%d-%Y "),
+    "dmy": ("%d/%m/%y ", "%d/%m/%Y ", "%d-%m-%y ", "%d-%m-%Y "),
+    "mdy": ("%m/%d/%y ", "%m/%d/%Y ", "%m-%d-%y ", "%m-%d-%Y "),
 }
-_EITHER_ORDER = re.compile(r"\s*(\d\d?)(?:/(\d\d?)/\d\d(?:\d\d)?|-(\d\d?)-\d{4})\b")
+_ASCTIME = "%a %b %e %H:%M:%S %Y"
+_YEAR_1000 = -30_610_224_000 * SECOND
+_EITHER_ORDER = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-]\d\d(?:\d\d)?\b")
 
 
-def date_order(samples: Iterable[str]) -> str | None:
-    """Whether dates like 03/04/2026 put the day first, where some of them show it."""
+def date_order(samples: Iterable[str], usual: str | None = None) -> str | None:
+    """Whether dates like 03/04/2026 put the day first: as some of them show, or else as is `usual`."""
     doubtful = None
     for sample in samples:
         if match := _EITHER_ORDER.match(sample):
-            first, second = int(match[1]), int(match[2] or match[3])
+            first, second = int(match[1]), int(match[2])
             if max(first, second) > 12:
                 return "dmy" if first > 12 else "mdy"
             doubtful = doubtful or sample
-    if doubtful:
+    if doubtful and not usual:
         raise SeawallError(
             f"in {doubtful!r} the day could come first or second; give --date-order dmy or mdy"
         )
-    return None
+    return usual
+
+
+def needs_order(values: pl.Series) -> pl.Series:
+    """Which texts cannot be read without knowing whether the day comes first."""
+    return values.str.contains(f"^{_EITHER_ORDER.pattern}")
 
 
 def parse(values: pl.Series, timezone: str = "UTC", order: str | None = None) -> pl.Series:
@@ -69,7 +81,17 @@ def parse(values: pl.Series, timezone: str = "UTC", order: str | None = None) ->
         .str.replace(r"(\d) ([+-]\d\d:\d\d)$", "$1$2")
     )
     dates = (*_DATES, *_ORDERED_DATES.get(order or "", ()))
-    for layout in (*_ZONED, *(date + clock for clock in _CLOCKS for date in dates)):
+    layouts = (*_ZONED, *(date + clock for clock in _CLOCKS for date in dates), _ASCTIME)
+    times = _fill(times, values, layouts, timezone)
+    if times.null_count() == values.null_count():
+        return times
+    # Consoles put a comma or an @ before the clock, and some locales a comma before its fraction.
+    tidied = values.str.replace(r"(?:,| @) (\d+:)", " $1").str.replace(r"(:\d\d),(\d)", "$1.$2")
+    return times if tidied.equals(values) else _fill(times, tidied, layouts, timezone)
+
+
+def _fill(times: pl.Series, values: pl.Series, layouts: Iterable[str], timezone: str) -> pl.Series:
+    for layout in layouts:
         unread = values.filter(times.is_null()).drop_nulls()
         if unread.is_empty():
             break
@@ -101,6 +123,9 @@ def _from_epoch(numbers: pl.Series) -> pl.Series:
 
 def _strptime(values: pl.Series, layout: str, timezone: str) -> pl.Series:
     times = values.str.to_datetime(layout, time_unit="us", strict=False)
+    # %Y takes two digits too, and would make the year 13 of 13/09/26.
+    if (early := times.to_physical() < _YEAR_1000).any():
+        times = times.set(early.fill_null(False), None)
     return times if layout in _ZONED else _localise(times, timezone)
 
 

@@ -28,6 +28,7 @@ _NUMBERS = (
     "bytes|body_bytes_sent|bytes_sent|size|response_size|response_bytes|DownstreamContentSize|sc-bytes",
     "seconds|request_time|duration",
     "microseconds",
+    "OriginDuration",
 )
 _TIMES = ("time|time_local|time_iso8601|timestamp|datetime|msec|ts|StartUTC",)
 _APACHE = {
@@ -91,15 +92,6 @@ def _server_patterns(log_format: str | None) -> list[str]:
     )
 
 
-def _join_date(rows: pl.DataFrame) -> pl.DataFrame:
-    if "date" not in rows or rows["time"].dtype != pl.String:
-        return rows
-    clock_only = pl.col("time").str.contains(r"^\d+:")
-    return rows.with_columns(
-        time=pl.when(clock_only).then(pl.format("{} {}", "date", "time")).otherwise("time")
-    )
-
-
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
     words = pl.col("request").str.splitn(" ", 2)
     sound = words.struct[1].is_not_null()
@@ -132,7 +124,12 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         query=pl.coalesce(halves.struct[1], fields.given("query").str.strip_prefix("?")),
         # A log writes "-" for a reply with no body.
         bytes=pl.col("bytes").fill_null(0) if rows["bytes"].count() else pl.col("bytes"),
-        seconds=pl.coalesce("seconds", pl.col("microseconds") / 1e6),
+        # Traefik, known by its other duration, counts in nanoseconds.
+        seconds=pl.coalesce(
+            pl.when(pl.col("OriginDuration").is_not_null()).then(pl.col("seconds") / 1e9),
+            "seconds",
+            pl.col("microseconds") / 1e6,
+        ),
         cached=fields.given("cached").str.contains("(?i)hit|stale|revalidated|true"),
     )
 
@@ -151,7 +148,7 @@ SERVER = Declaration(
     numbers=_NUMBERS,
     times=_TIMES,
     kind="requests",
-    prepare=_join_date,
+    prepare=fields.join_date("time"),
     patterns=_server_patterns,
 )
 
@@ -217,7 +214,7 @@ EDGE = Declaration(
     times=_TIMES,
     kind="requests",
     timezone="UTC",
-    prepare=_join_date,
+    prepare=fields.join_date("time"),
     headerless=_edge_names,
     least_fields=14,
     blanks_separate=True,

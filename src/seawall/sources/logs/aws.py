@@ -81,7 +81,7 @@ def _stands_in(name: str) -> pl.Expr:
 
 
 def _says(name: str, word: str) -> pl.Expr:
-    return (pl.col(name) == word) | (pl.col(name) == word.lower())
+    return pl.any_horizontal(pl.col(name) == spelling for spelling in (word, word.lower(), word.title()))
 
 
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:

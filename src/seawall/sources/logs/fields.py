@@ -1,5 +1,7 @@
 """Conversions that several formats share."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from seawall.records import ACK, FIN, ICMP, ICMPV6, PSH, RST, SCTP, SECOND, SYN, TCP, UDP
@@ -37,6 +39,20 @@ def protocol(name: str) -> pl.Expr:
 def after(start: str, seconds: pl.Expr) -> pl.Expr:
     microseconds = (seconds.fill_nan(None).fill_null(0).clip(0, 1e10) * SECOND).round()
     return pl.col(start) + microseconds.cast(pl.Int64).cast(pl.Duration("us"))
+
+
+def join_date(name: str) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """For tables that keep the `date` in a column of its own, and only the clock in this one."""
+
+    def join(rows: pl.DataFrame) -> pl.DataFrame:
+        if "date" not in rows or rows.schema.get(name) != pl.String:
+            return rows
+        clock_only = pl.col(name).str.contains(r"^\d+:")
+        return rows.with_columns(
+            pl.when(clock_only).then(pl.format("{} {}", "date", name)).otherwise(name).alias(name)
+        )
+
+    return join
 
 
 def flags(letters: pl.Expr, bits: dict[str, int]) -> pl.Expr:

@@ -28,6 +28,7 @@ _TRUTHS = [name for name, dtype in WHOLE_FLOW.items() if dtype == pl.Boolean]
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         fields.truth(*_TRUTHS),
+        pl.col("handshake", "service").str.to_lowercase(),
         fields.unguarded("sensor", "resource", "label"),
         protocol=fields.protocol("protocol"),
     )
@@ -37,7 +38,8 @@ FLOWS = Declaration(
     "flows",
     _convert,
     marks=("src", "dst", "protocol|packets|bytes"),
-    text=tuple(spelled for name, spelled in _SPELLED.items() if name not in (*_NUMBERS, *_TIMES)),
+    text=(*(spelled for name, spelled in _SPELLED.items() if name not in (*_NUMBERS, *_TIMES)), "date"),
     numbers=tuple(map(_SPELLED.__getitem__, _NUMBERS)),
     times=tuple(map(_SPELLED.__getitem__, _TIMES)),
+    prepare=fields.join_date("start"),
 )

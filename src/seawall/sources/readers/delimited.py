@@ -9,6 +9,8 @@ from functools import lru_cache
 
 import polars as pl
 
+from seawall import tables
+from seawall.errors import SeawallError
 from seawall.sources import times
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
@@ -28,6 +30,10 @@ _HOLDS_ADDRESS = re.compile(r"\d\.\d+\.\d+\.\d")
 _NO_ROW = r'^"?#|^[\s,;|"]*$'
 _FRACTION = re.compile(r"\s*\d+[.,]\d+\s*")
 _NUMBER = re.compile(r"[\d.,eE+\s-]*")
+_DIGITS_AND_MARKS = re.compile(r"-?\d[\d.,\s]*(?:[eE][-+]?\d+)?")
+_EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+# From 1982 to 2119, in days since 1900.
+_DAY_NUMBER = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -48,12 +54,14 @@ class Delimited(Layout):
             data = data.replace(b"\t", b" ")
         regular = occurrences(data, self.separator) == lines * (len(self.fields) - 1)
         if regular and not self.padded and not (self.quoted and b'"' in data):
-            rows, skip = self._parse(data), pl.lit(None, pl.String)
-        else:
-            sorted_out = self._sort_out(as_series(data))
-            rows, skip = self._parse(as_bytes(sorted_out["line"])), pl.lit(sorted_out[SKIP])
-        blank = pl.all_horizontal(pl.all().is_null())
-        return rows.with_columns(pl.coalesce(skip, pl.when(blank).then(pl.lit(NOT_A_ROW))).alias(SKIP))
+            rows = self._parse(data)
+            # Only if every column has a gap can a row be empty.
+            blank = pl.lit(
+                all(column.has_nulls() for column in rows) and as_series(data).str.contains(_NO_ROW)
+            )
+            return rows.with_columns(pl.when(blank).then(pl.lit(NOT_A_ROW)).alias(SKIP))
+        sorted_out = self._sort_out(as_series(data))
+        return self._parse(as_bytes(sorted_out["line"])).with_columns(sorted_out[SKIP])
 
     def next_header(self, data: bytes, start: int) -> tuple[int, int, Layout] | None:
         if not (self.mark and may_contain(data, self.mark)):
@@ -68,7 +76,9 @@ class Delimited(Layout):
     def _sort_out(self, lines: pl.Series) -> pl.DataFrame:
         """Remove padding, and empty the lines that are no sound row, giving each a reason."""
         separator, width = f"\\x{ord(self.separator):02x}", len(self.fields)
-        if self.padded or self.separator == " ":
+        if self.padded and self.quoted:
+            lines = lines.str.strip_chars(" ").str.replace_all(f'("[^"]*")| *({separator}) *', "${1}${2}")
+        elif self.padded or self.separator == " ":
             lines = lines.str.strip_chars(" ").str.replace_all(
                 f" +{separator} *|{separator} +", self.separator
             )
@@ -91,17 +101,25 @@ class Delimited(Layout):
         )
 
     def _parse(self, data: bytes) -> pl.DataFrame:
-        if self.whole_numbers:
+        """Integers parse fastest, then floats. Failing both, what is no number stays text, to be counted."""
+        types = [pl.Int64(), pl.Float64()] if self.whole_numbers else [pl.Float64()]
+        for number in () if self.decimal_comma else types:
             with suppress(pl.exceptions.ComputeError):
-                return self._parse_as(data, pl.Int64())
-        return self._parse_as(data, pl.Float64())
+                return self._parse_as(data, number)
+        rows = self._parse_as(data, pl.String())
+        return rows.with_columns(
+            tables.parse_numbers(rows[name].str.strip_chars(), decimal_comma=self.decimal_comma)
+            .cast(pl.String)
+            .fill_null(rows[name])
+            for name in self._numbers & {*rows.columns}
+        )
+
+    @property
+    def _numbers(self) -> set[str]:
+        return {*self.declaration.number_fields, *(() if self.text_times else self.declaration.time_fields)}
 
     def _parse_as(self, data: bytes, number: pl.DataType) -> pl.DataFrame:
-        """Integers parse faster, but then any other value must fail, where with floats it is left null."""
-        numbers = {
-            *self.declaration.number_fields,
-            *(() if self.text_times else self.declaration.time_fields),
-        }
+        numbers = self._numbers
         names = [field or f"column {position}" for position, field in enumerate(self.fields)]
         table = pl.scan_csv(
             data,
@@ -110,9 +128,7 @@ class Delimited(Layout):
             quote_char='"' if self.quoted else None,
             schema={name: number if name in numbers else pl.String for name in names},
             null_values=dict.fromkeys(numbers & {*names}, "-"),
-            decimal_comma=self.decimal_comma,
             encoding="utf8" if data.isascii() else "utf8-lossy",
-            ignore_errors=number.is_float(),
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
@@ -126,7 +142,10 @@ def recognise_header(
     """The layout, and the number of lines above the first row."""
     for position, line in enumerate(lines[:MAX_TITLE_LINES]):
         if not _HOLDS_ADDRESS.search(line) and (layout := _from_header(line, declarations)):
-            return _fitted(layout, lines[position + 1 : position + _SAMPLE_LINES], options), position + 1
+            layout = _fitted(layout, lines[position + 1 : position + _SAMPLE_LINES], options)
+            # Rows above a header, as in files joined end to end, are no title.
+            rows_above = any(_is_row(above, layout) for above in lines[:position])
+            return layout, 0 if rows_above else position + 1
     return None
 
 
@@ -137,6 +156,15 @@ def recognise_row(
         if layout := _from_row(line, declarations, options.log_format):
             return _fitted(layout, lines[position : position + _SAMPLE_LINES], options), 0
     return None
+
+
+def _is_row(line: str, layout: Delimited) -> bool:
+    cells = _cells(line, layout.separator)
+    return (
+        not line.startswith("#")
+        and bool(_HOLDS_ADDRESS.search(line))
+        and sum(map(bool, cells)) > len(layout.fields) / 2
+    )
 
 
 def _separators(line: str) -> list[str]:
@@ -196,25 +224,51 @@ def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delim
     if layout.declaration.blanks_separate and layout.separator == " ":
         sample = [line.replace("\t", " ") for line in sample]
     separator, text = layout.separator, "\n".join(sample)
-    columns = [
-        position for position, field in enumerate(layout.fields) if field in layout.declaration.time_fields
-    ]
+    time_fields, number_fields = layout.declaration.time_fields, layout.declaration.number_fields
 
-    def written_times(lines: Sequence[str]) -> list[str]:
+    def written(fields: Sequence[str], lines: Sequence[str]) -> list[str]:
+        columns = [position for position, field in enumerate(layout.fields) if field in fields]
         rows = (_cells(line, separator) for line in lines)
-        return [row[at] for row in rows for at in columns if at < len(row) and not _NUMBER.fullmatch(row[at])]
+        return [row[at].strip() for row in rows for at in columns if at < len(row)]
 
     unquoted = re.sub(r'"[^"\n]*"', "x", text)
-    text_times = bool(written_times(sample[:3]))
+    first_times = written(time_fields, sample[:3])
+    text_times = not all(map(_NUMBER.fullmatch, first_times))
+    if separator in ",;" and first_times and all(map(_DAY_NUMBER.fullmatch, first_times)):
+        raise SeawallError(
+            f"the time {first_times[0]} looks like a spreadsheet's count of days; save that column as dates and times"
+        )
     order = options.date_order or layout.date_order
+    if text_times and not options.date_order:
+        order = times.date_order(written([*time_fields, "date"], sample), order)
+    # Only these can hold a decimal comma, and looking costs more than reading a small file does.
+    marked = separator == ";" or re.search(r'"-?[\d.]+,\d' if separator == "," else r"\d,\d", text)
     return replace(
         layout,
-        date_order=order or (times.date_order(written_times(sample)) if text_times else None),
+        date_order=order,
         quoted=separator in ",;" or f'{separator}"' in text,
         padded=separator != " " and (f"{separator} " in unquoted or f" {separator}" in unquoted),
-        decimal_comma=separator == ";" and re.search(r"\d,\d", text) is not None,
+        decimal_comma=bool(marked)
+        and _has_decimal_comma(written([*number_fields, *time_fields], sample), separator),
         text_times=text_times,
         whole_numbers=not any(
             _FRACTION.fullmatch(cell) for line in sample[:3] for cell in _cells(line, separator)
         ),
     )
+
+
+def _has_decimal_comma(cells: Sequence[str], separator: str) -> bool:
+    """A mark that a number repeats parts its thousands. Otherwise its last mark is the decimal one."""
+    doubtful = None
+    for cell in filter(_DIGITS_AND_MARKS.fullmatch, cells):
+        if _EITHER_MARK.fullmatch(cell):
+            doubtful = doubtful or cell
+        elif marks := re.findall("[.,]", cell):
+            return bool(marks[-1] == ",") == (marks.count(marks[-1]) == 1)
+    # Where commas part the cells, points are the decimal marks.
+    if doubtful and separator != ",":
+        raise SeawallError(
+            f"the mark in {doubtful} could part decimals or thousands;"
+            " save the table with commas between its cells, decimal points and no thousands separators"
+        )
+    return False

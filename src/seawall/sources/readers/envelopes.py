@@ -42,6 +42,8 @@ _SPLITTER = np.dtype(
 
 def find(head: bytes) -> Unwrap | None:
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if start.count(b"\n") < 2 <= start.count(b"\r") and b"\0" not in start:
+        return _with_line_feeds
     if _ENCODED.match(start) or (start[:1] == b"{" and re.search(rb'"[dD]ata"\s*:\s*"H4sI', start)):
         return _decoded
     if _IN_ARRAY.match(start):
@@ -77,6 +79,12 @@ def messages(stream: Stream, layout: Layout, header_lines: int) -> Iterator[byte
             .select(pl.when(probe).then(pl.lit("")).otherwise(lines))
             .to_series()
         )
+
+
+def _with_line_feeds(stream: Stream) -> Iterator[bytes]:
+    """For lines that end in a bare carriage return, as spreadsheets on a Mac can save them."""
+    while block := stream.read(READ_SIZE):
+        yield block.replace(b"\r", b"\n")
 
 
 def _decoded(stream: Stream) -> Iterator[bytes]:

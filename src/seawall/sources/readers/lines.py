@@ -112,7 +112,9 @@ def _has_outline(data: Any, first: int, second: int, last: int, distance: int) -
 
 
 def as_series(data: bytes) -> pl.Series:
-    return pl.read_lines(data if data.isascii() else data.decode(errors="replace").encode()).to_series()
+    """Files joined end to end leave their byte-order marks in the middle."""
+    text = data if data.isascii() else data.decode(errors="replace").replace("\ufeff", "").encode()
+    return pl.read_lines(text).to_series()
 
 
 def as_bytes(lines: pl.Series) -> bytes:
