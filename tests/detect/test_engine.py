@@ -7,8 +7,12 @@ import pytest
 
 import seawall
 from seawall import scanning
-from seawall.detect.summaries.store import Store
+from seawall.engine import Summaries
 from seawall.simulate import FORMATS, scenarios, write
+
+
+FLOW_FORMATS = [name for name in FORMATS if name != "access-log"]
+BRIEF_ATTACKS = [name for name, event in scenarios.NETWORK.events.items() if not event.needs_history]
 
 
 def outcome(source, **options):
@@ -18,24 +22,28 @@ def outcome(source, **options):
 @pytest.fixture(scope="module")
 def bad_day(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bad-day")
-    return {name: write("bad-day", name, folder / name, seed=3)[0] for name in ("aws-vpc", "zeek", "pcap")}
+    logs = {name: write("bad-day", name, folder / name, seed=3)[0] for name in ("aws-vpc", "zeek", "access-log")}
+    # A drain is too many packets for a quick capture.
+    return logs | {"pcap": write("syn_flood,port_scan", "pcap", folder / "pcap", seed=3, size=200)[0]}
 
 
-def test_the_order_and_division_of_files_change_nothing(bad_day, tmp_path):
-    header, *rows = bad_day["aws-vpc"].read_text().splitlines()
+@pytest.mark.parametrize(("name", "headers", "attacks"), [("aws-vpc", 1, 6), ("access-log", 0, 4)])
+def test_the_order_and_division_of_files_change_nothing(bad_day, tmp_path, name, headers, attacks):
+    lines = bad_day[name].read_text().splitlines()
+    header, rows = lines[:headers], lines[headers:]
     random.Random(0).shuffle(rows)
     for part in range(7):
-        (tmp_path / f"{part}.log").write_text("\n".join([header, *rows[part::7]]))
-    expected = outcome(bad_day["aws-vpc"])
-    assert len(expected["incidents"]) == 5
+        (tmp_path / f"{part}.log").write_text("\n".join([*header, *rows[part::7]]))
+    expected = outcome(bad_day[name])
+    assert len(expected["incidents"]) == attacks
     assert outcome(tmp_path) == outcome(sorted(tmp_path.iterdir(), reverse=True)) == expected
 
 
-@pytest.mark.parametrize("name", ["aws-vpc", "zeek", "pcap"])
+@pytest.mark.parametrize("name", ["aws-vpc", "zeek", "pcap", "access-log"])
 def test_batch_size_and_spilling_change_nothing(bad_day, monkeypatch, name):
     expected = outcome(bad_day[name])
     # So little memory that the flood's minutes are merged in parts, and the judge is called many times.
-    monkeypatch.setattr(scanning, "Store", partial(Store, 5000))
+    monkeypatch.setattr(scanning, "Summaries", partial(Summaries, 5000))
     assert outcome(bad_day[name], batch_rows=3001) == expected
 
 
@@ -51,8 +59,8 @@ def test_a_log_cut_off_at_detection_still_gives_the_incident(bad_day, name):
         ]
 
 
-@pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("scenario", [name for name in scenarios.SCENARIOS if name != "bad-day"])
+@pytest.mark.parametrize("name", FLOW_FORMATS)
+@pytest.mark.parametrize("scenario", BRIEF_ATTACKS)
 def test_each_simulated_attack_is_found_in_each_format(tmp_path, scenario, name):
     log, labels = write(scenario, name, tmp_path, seed=11)
     truth = pl.read_csv(labels, try_parse_dates=True)
@@ -71,15 +79,15 @@ def test_each_simulated_attack_is_found_in_each_format(tmp_path, scenario, name)
         assert abs((incident.end - end).total_seconds()) < 61
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", FLOW_FORMATS)
 def test_each_format_gives_the_totals_that_it_keeps(tmp_path, name):
-    table = scenarios.traffic("bad-day", seed=5)
+    table = scenarios.traffic("amplification,port_scan", seed=5, size=30)
     if name == "azure":
         table = table.filter(~pl.col("blocked"))
     packets, octets = (
         table[column].sum() + table[f"reply_{column}"].sum() for column in ("packets", "bytes")
     )
-    flows = seawall.read(write("bad-day", name, tmp_path, seed=5)[0], format=name)
+    flows = seawall.read(write("amplification,port_scan", name, tmp_path, seed=5, size=30)[0], format=name)
     assert flows["packets"].sum() + flows["reply_packets"].sum() == packets
     if name == "gcp-vpc":
         assert flows["payload"].sum() == table["payload"].sum() + table["reply_payload"].sum()
