@@ -1,6 +1,9 @@
 """Incidents for the tests of what is done about them."""
 
+from seawall.respond.advice import Scan
+from seawall.respond.mitigation import propose
 from seawall.results import Incident
+from seawall.settings import Settings
 
 HOSTILE = "x\"; } $(id) `id` ${host} '<!channel> <http://a.example|b> & {{y}} #"
 
@@ -23,3 +26,14 @@ def incident(*rules, forged=False, **changes):
         "rules": [{"action": "drop"} | rule for rule in rules],
     }
     return Incident.model_validate(fields | changes)
+
+
+def result(*incidents, own=()):
+    return {"incidents": [one.model_dump(mode="json") for one in incidents], "own": list(own)}
+
+
+def proposed(target, *incidents, max_rules=None, own=(), **settings):
+    """The firewall's text, and all that is said about it."""
+    scan = Scan.model_validate(result(*incidents, own=own))
+    text, told = propose(scan, target, Settings(**settings), max_rules=max_rules)
+    return text, "\n".join(told)

@@ -104,6 +104,9 @@ class Enforcer:
 
     def _apply(self, incidents: Sequence[Advice]) -> list[str]:
         before = self._register.live()
+        if self._summary(before) != self._installed:
+            # Another process may have changed the firewall along with the register.
+            self._installed = None
         entries = {entry.key: entry for entry in before}
         expires, spared = time.time() + self._lifetime, self._declared()
         for incident in incidents:

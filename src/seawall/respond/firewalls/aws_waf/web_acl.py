@@ -1,5 +1,6 @@
 """Keeping our rules in a live web ACL. The owner's mark in their names tells them from the user's."""
 
+import json
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -44,6 +45,7 @@ class WebAcl:
         self.place = f"web ACL {name} ({region if scope == 'REGIONAL' else 'CloudFront'})"
         self.settings = Settings(waf=Waf(web_acl=name, scope=scope, region=region))
         self._installed: object = None
+        self._verbatim: dict[str, Json] = {}
 
     def install(self, owner: str, blocks: Sequence[Block], spared: Spared) -> list[str]:
         self._installed = None
@@ -60,7 +62,21 @@ class WebAcl:
         from botocore.config import Config
 
         config = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "max_attempts": 2})
-        return self._session.client("wafv2", region_name=self._region, config=config)
+        client = self._session.client("wafv2", region_name=self._region, config=config)
+        # boto3 drops fields that are newer than itself, so the user's rules go back as WAF sent them.
+        client.meta.events.register("after-call.wafv2.GetWebACL", self._keep_verbatim)
+        client.meta.events.register("before-call.wafv2.UpdateWebACL", self._restore_verbatim)
+        return client
+
+    def _keep_verbatim(self, http_response: Any, parsed: Json, **_: object) -> None:
+        if "WebACL" in parsed:
+            rules = json.loads(http_response.content)["WebACL"].get("Rules") or []
+            self._verbatim = {rule["Name"]: rule for rule in rules}
+
+    def _restore_verbatim(self, params: Json, **_: object) -> None:
+        body = json.loads(params["body"])
+        body["Rules"] = [self._verbatim.get(rule["Name"], rule) for rule in body["Rules"]]
+        params["body"] = json.dumps(body).encode()
 
     def _patiently(self, work: Callable[[], T]) -> T:
         from botocore.exceptions import BotoCoreError, ClientError
@@ -132,6 +148,7 @@ class WebAcl:
         acl = found["WebACL"]
         present = acl.get("Rules", [])
         theirs = [rule for rule in present if not rule["Name"].startswith(f"{prefix}-")]
+        self._verbatim = {rule["Name"]: self._verbatim[rule["Name"]] for rule in theirs}
         taken = {rule["Priority"] for rule in theirs}
         free = (priority for priority in count() if priority not in taken)
         ours = [rule | {"Priority": next(free)} for rule in ours]

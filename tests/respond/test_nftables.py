@@ -1,0 +1,258 @@
+"""Real nftables, between two network namespaces that exist only for these tests."""
+
+import ctypes
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from seawall.errors import SeawallError
+from seawall.respond.enforcer import Enforcer
+from seawall.settings import Settings
+from tests.conftest import missing
+from tests.incidents import incident, result
+
+NEW_NETWORK = 0x40000000
+NAMES = ("target", "attacker", "friend", "visitor")
+FAMILIES = {
+    4: ("198.51.100.1", "198.51.100.66", "198.51.100.67", "198.51.100.200"),
+    6: ("2001:db8::1", "2001:db8:0:6::66", "2001:db8:0:6::67", "2001:db8:0:7::1"),
+}
+GANGS = {4: "198.51.100.64/28", 6: "2001:db8:0:6::/64"}
+
+
+class Host:
+    """A thread with a network namespace to itself. Its sockets and child processes are in there too."""
+
+    def __init__(self, stack):
+        self._thread = stack.enter_context(ThreadPoolExecutor(1))
+        if self.do(ctypes.CDLL(None).unshare, NEW_NETWORK):
+            missing("making a network namespace takes root")
+        self.id = self.do(threading.get_native_id)
+
+    def do(self, work, *arguments, **options):
+        return self._thread.submit(work, *arguments, **options).result()
+
+    def run(self, command, text=""):
+        return self.do(subprocess.check_output, command.split(), input=text, text=True)
+
+    def socket(self, address, port=0, kind=socket.SOCK_DGRAM, protocol=0):
+        made = self.do(socket.socket, socket.AF_INET6 if ":" in address else socket.AF_INET, kind, protocol)
+        made.bind((address, port))
+        made.settimeout(10)
+        return made
+
+
+@pytest.fixture(scope="module")
+def hosts(program):
+    program("nft"), program("ip")
+    with ExitStack() as stack:
+        server, client = Host(stack), Host(stack)
+        server.run(f"ip link add wire type veth peer name wire netns {client.id}")
+        for host, part in ((server, slice(1)), (client, slice(1, None))):
+            lines = [f"address add {address}/24 dev wire" for address in FAMILIES[4][part]]
+            lines += [f"address add {address}/48 dev wire nodad" for address in FAMILIES[6][part]]
+            host.run("ip -batch -", "\n".join([*lines, "link set wire up", "link set lo up"]))
+        # On one core packets arrive in the order in which they were sent, which `arrived` rests on.
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cores)})
+        yield server, client
+        os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture(params=[4, 6], ids=["IPv4", "IPv6"])
+def net(request, hosts, tmp_path):
+    server, client = hosts
+    server.run("nft flush ruleset")
+    for host in hosts:
+        host.run("ip neighbour flush all")
+    net = SimpleNamespace(server=server, client=client, version=request.param, gang=GANGS[request.param])
+    vars(net).update(zip(NAMES, FAMILIES[request.param], strict=True))
+
+    def enforcer(folder="state", allow=(net.friend,), **options):
+        return Enforcer("nftables", tmp_path / folder, Settings(allow=allow), **options)
+
+    net.enforcer = enforcer
+    return net
+
+
+def arrived(net, source, port=0, count=1):
+    """How many datagrams got through, before one from the allowed address that marks the end."""
+    with (
+        net.server.socket(net.target) as inbox,
+        net.client.socket(source, port) as sender,
+        net.client.socket(net.friend) as marker,
+    ):
+        for _ in range(count):
+            sender.sendto(b"x", inbox.getsockname())
+        marker.sendto(b"end", inbox.getsockname())
+        return len(list(iter(lambda: inbox.recv(9), b"end")))
+
+
+def tables(net):
+    return net.server.run("nft list tables").split()[2::3]
+
+
+def test_sources_are_dropped_but_not_an_allowed_one_among_them(net):
+    told = net.server.do(net.enforcer().apply, incident({"sources": [net.gang], "target": net.target}))
+    assert "applied to nftables until" in told[0]
+    assert [arrived(net, source) for source in (net.attacker, net.friend, net.visitor)] == [0, 1, 1]
+
+
+def test_a_signature_spares_the_allowed_and_replies_that_were_asked_for(net):
+    net.server.do(
+        net.enforcer().apply, incident({"target": net.target, "protocol": 17, "source_ports": [123]})
+    )
+    assert [arrived(net, net.attacker, 123), arrived(net, net.attacker, 124)] == [0, 1]
+    assert arrived(net, net.friend, 123) == 1
+    with net.server.socket(net.target) as asker, net.client.socket(net.visitor, 123) as clock:
+        asker.sendto(b"when?", clock.getsockname())
+        clock.sendto(b"now", clock.recvfrom(9)[1])
+        assert asker.recv(9) == b"now"
+
+
+def test_an_icmp_rule_spares_path_mtu_and_neighbour_discovery(net):
+    protocol, echo, too_big = (
+        (1, b"\x08\0\xf7\xff", b"\x03\x04\xfc\xfb")
+        if net.version == 4
+        else (58, b"\x80\0\0\0", b"\x02\0\0\0")
+    )
+    net.server.do(net.enforcer(allow=()).apply, incident({"target": net.target, "protocol": protocol}))
+    with (
+        net.server.socket(net.target, 0, socket.SOCK_RAW, protocol) as inbox,
+        net.client.socket(net.attacker, 0, socket.SOCK_RAW, protocol) as sender,
+    ):
+        # Answering this takes a neighbour advertisement to the target.
+        with net.server.socket(net.target) as asker, net.client.socket(net.visitor) as asked:
+            asker.sendto(b"x", asked.getsockname())
+            assert asked.recv(9) == b"x"
+        for message in (echo, too_big):
+            sender.sendto(message + bytes(52), (net.target, 0))
+        types = iter(lambda: inbox.recv(200)[20 if net.version == 4 else 0], too_big[0])
+        assert echo[0] not in list(types)
+
+
+def test_a_limit_lets_a_little_through(net):
+    rule = {"action": "limit", "target": net.target, "protocol": 17, "per_second": 2}
+    net.server.do(net.enforcer().apply, incident(rule))
+    assert 0 < arrived(net, net.attacker, count=60) < 40
+
+
+def test_a_tcp_limit_does_not_starve_open_connections(net):
+    rule = {"action": "limit", "target": net.target, "protocol": 6, "per_second": 1}
+    net.server.do(net.enforcer().apply, incident(rule))
+    with (
+        net.server.socket(net.target, 0, socket.SOCK_STREAM) as listener,
+        net.client.socket(net.visitor, 0, socket.SOCK_STREAM) as caller,
+    ):
+        listener.listen()
+        caller.connect(listener.getsockname())
+        with listener.accept()[0] as accepted:
+            for _ in range(20):
+                caller.send(b"x")
+                assert accepted.recv(1) == b"x"
+    assert "counter packets 0 " in net.server.run("nft list ruleset")
+
+
+def test_rules_expire_with_nothing_running(net):
+    enforcer = net.enforcer(lifetime_seconds=1)
+    signature = {"target": net.target, "protocol": 17, "source_ports": [123]}
+    net.server.do(enforcer.apply, incident({"sources": [net.gang]}, signature))
+    deadline = time.monotonic() + 20
+    while not arrived(net, net.attacker, 123):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert enforcer.active() == []
+    net.server.do(enforcer.reconcile)
+    assert tables(net) == []
+
+
+def test_rules_come_back_after_a_restart_or_a_flush(net):
+    first = net.enforcer(lifetime_seconds=1900)
+    net.server.do(first.apply, incident({"sources": [net.gang]}))
+    (table,), again = tables(net), net.enforcer()
+    for damage in (
+        "flush ruleset",
+        f"flush table inet {table}",
+        f"flush set inet {table} rule1_from{net.version}",
+    ):
+        net.server.run(f"nft {damage}")
+        assert arrived(net, net.attacker) == 1
+        net.server.do(again.reconcile)
+        assert arrived(net, net.attacker) == 0
+    assert again.active() == first.active()
+    assert "timeout 31m" in net.server.run("nft list ruleset")
+    # With nothing to do, the table is not rewritten, which would have reset the counter.
+    net.server.do(again.reconcile)
+    assert "counter packets 1 " in net.server.run("nft list ruleset")
+
+
+def test_renewing_keeps_the_sources_that_the_block_has_silenced(net):
+    enforcer = net.enforcer()
+    for sources in ([net.gang], [net.visitor], [net.visitor]):
+        net.server.do(enforcer.apply, incident({"sources": sources}))
+    net.server.do(net.enforcer(lifetime_seconds=86_400 * 30).apply, incident({"sources": [net.visitor]}))
+    (active,) = enforcer.active()
+    assert active["expires"] > time.strftime("%Y-%m-%d", time.gmtime(time.time() + 86_400 * 28))
+    assert [arrived(net, net.attacker), arrived(net, net.visitor)] == [0, 0]
+    net.server.do(enforcer.apply, incident(forged=True))
+    assert (arrived(net, net.attacker), enforcer.active()) == (1, [])
+
+
+def test_allowing_an_address_frees_it_from_earlier_rules_for_good(net):
+    net.server.do(net.enforcer().apply, incident({"sources": [net.gang]}))
+    for allow in ([net.attacker], []):
+        net.server.do(net.enforcer(allow=allow).reconcile)
+        assert arrived(net, net.attacker) == 1
+
+
+def test_undoing_lasts_and_touches_nothing_else(net):
+    net.server.run("nft add table inet seawall")
+    net.server.do(net.enforcer("other").apply, incident({"sources": [net.visitor]}))
+    enforcer, attack = net.enforcer(), incident({"sources": [net.gang]})
+    net.server.do(enforcer.apply, attack)
+    net.server.do(net.enforcer().undo, attack.id)
+    assert "were undone" in net.server.do(enforcer.apply, attack)[0]
+    net.server.do(enforcer.reconcile)
+    assert (arrived(net, net.attacker), arrived(net, net.visitor), len(tables(net))) == (1, 0, 2)
+
+
+def test_what_the_firewall_refused_is_not_recorded(hosts, tmp_path, monkeypatch):
+    (tmp_path / "nft").write_text("#!/bin/sh\necho 'Error: Operation not permitted' >&2; exit 1")
+    (tmp_path / "nft").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    enforcer = Enforcer("nftables", tmp_path, Settings())
+    with pytest.raises(SeawallError, match="it takes root"):
+        hosts[0].do(enforcer.apply, incident({"sources": ["192.0.2.1"]}))
+    assert enforcer.active() == []
+
+
+@pytest.mark.parametrize("net", [6], indirect=True)
+def test_the_command_prints_applies_lists_and_undoes(net, run, tmp_path):
+    def mitigate(*arguments):
+        options = {"input": json.dumps(result(incident({"sources": [net.gang]}), own=[net.friend]))}
+        return net.server.do(run, "mitigate", *arguments, "--state", tmp_path / "state", **options)
+
+    printed = mitigate("-", "--target", "nftables")
+    assert ("nothing was applied" in printed.stderr, tables(net), (tmp_path / "state").exists()) == (
+        True,
+        [],
+        False,
+    )
+    for _ in range(2):
+        net.server.run("nft -f -", printed.stdout)
+    assert arrived(net, net.attacker) == 0
+    net.server.run("nft flush ruleset")
+
+    mitigate("-", "--target", "nftables", "--apply", "--for", "10m")
+    assert arrived(net, net.attacker) == 0
+    assert mitigate("--list").stdout.startswith("3f9c1a  nftables  until 20")
+    assert "removed from nftables" in mitigate("--undo", "3f9c1a").stderr
+    assert (arrived(net, net.attacker), tables(net)) == (1, [])

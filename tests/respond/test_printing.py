@@ -1,0 +1,210 @@
+"""The safety rules and limits, on every firewall, and the printed forms that no server here can run."""
+
+import ipaddress
+import json
+import re
+import subprocess
+
+import pytest
+from exabgp.logger import log
+from exabgp.reactor.api import API
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seawall.cli.mitigation import Target
+from seawall.respond import prefixes
+from seawall.respond.firewalls import FIREWALLS
+from tests.incidents import HOSTILE, incident, proposed
+
+TARGETS = {4: "10.0.1.10/32", 6: "2001:db8::10/128"}
+NTP = {"target": TARGETS[4], "protocol": 17, "source_ports": [123]}
+every_firewall = pytest.mark.parametrize("firewall", FIREWALLS)
+
+
+def networks(texts):
+    return list(map(ipaddress.ip_network, texts))
+
+
+def holds(texts, address):
+    return any(ipaddress.ip_address(address) in net for net in networks(texts))
+
+
+def test_the_command_offers_every_firewall():
+    assert list(Target) == list(FIREWALLS)
+
+
+SMALL = st.lists(
+    st.builds("10.0.0.{}/{}".format, st.integers(0, 63), st.integers(26, 32)).map(prefixes.parse)
+)
+
+
+@given(SMALL, SMALL)
+def test_prefix_arithmetic_agrees_with_sets_of_addresses(blocked, spared):
+    assert list(prefixes.Ranges(blocked)) == list(ipaddress.collapse_addresses(blocked))
+    left = [
+        one
+        for net in prefixes.merged(blocked)
+        for part in prefixes.Ranges(spared).outside(net)
+        for one in part
+    ]
+    assert sorted(left) == sorted(
+        {one for net in blocked for one in net} - {one for net in spared for one in net}
+    )
+
+
+@every_firewall
+@pytest.mark.parametrize(
+    ("rule", "changes", "reason"),
+    [
+        ({"sources": ["0.0.0.0/0"], "target": TARGETS[4]}, {}, "nothing wider than a /16"),
+        ({"sources": ["::/0"], "target": TARGETS[6]}, {}, "nothing wider than a /32"),
+        ({"sources": ["::ffff:0:0/96"]}, {}, "nothing wider than a /16"),
+        (
+            {"sources": [f"{a}.{b}.0.0/16" for a in (11, 12) for b in range(200)]},
+            {},
+            "too much of the internet",
+        ),
+        ({"sources": ["104.16.0.1", "2606:4700::1"]}, {}, "a CDN's"),
+        ({"sources": ["127.0.0.1", "fe80::1"]}, {}, "your own"),
+        ({"sources": ["2001:db8::1"], "target": TARGETS[4]}, {}, "IP version"),
+        ({"sources": ["192.0.2.1"], "target": TARGETS[4]}, {"forged": True}, "forged"),
+        ({"sources": ["192.0.2.1"]}, {"direction": "outbound"}, "your own hosts"),
+        ({"target": TARGETS[4]}, {}, "everyone's traffic"),
+        ({"target": TARGETS[6], "protocol": 6}, {}, "everyone's traffic"),
+        ({"method": "GET"}, {}, "everyone's traffic"),
+        ({"protocol": 17}, {}, "everyone's traffic"),
+        ({"sources": ["192.0.2.1"], "agent": ""}, {}, "is empty"),
+        (NTP | {"target": "0.0.0.0/0"}, {}, "too wide a target"),
+        (NTP | {"target": "ff02::1"}, {}, "multicast"),
+        (NTP | {"protocol": None}, {}, "neither TCP nor UDP"),
+        (NTP | {"collateral": 0.9}, {}, "90% of the other traffic"),
+        (NTP | {"action": "limit"}, {}, "no rate"),
+        ({"action": "syn_cookies", "target": TARGETS[4], "protocol": 6}, {}, "cannot express"),
+    ],
+)
+def test_an_unsafe_rule_is_left_out_with_its_reason(firewall, rule, changes, reason):
+    text, told = proposed(firewall, incident(rule, **changes))
+    assert reason in told
+    assert text == proposed(firewall)[0]
+
+
+@every_firewall
+@pytest.mark.parametrize("way", ["allow", "protect", "proxies", "own"])
+@pytest.mark.parametrize(
+    ("version", "halves", "spared", "left"),
+    [
+        (4, ["192.0.2.0/31", "192.0.2.2/31"], "192.0.2.1", {"192.0.2.0/32", "192.0.2.2/31"}),
+        (
+            6,
+            ["2001:db8:6::/127", "2001:db8:6::2/127"],
+            "2001:db8:6::1",
+            {"2001:db8:6::/128", "2001:db8:6::2/127"},
+        ),
+    ],
+)
+def test_a_spared_address_is_cut_out_of_a_merged_prefix(firewall, way, version, halves, spared, left):
+    text, told = proposed(
+        firewall, incident({"sources": halves, "target": TARGETS[version]}), **{way: [spared]}
+    )
+    named = set(re.findall(r"(?:192\.0\.2\.|2001:db8:6::)\d*/\d+", text))
+    assert named - {str(ipaddress.ip_network(spared))} == left
+    assert "partly left out" in told
+
+
+@every_firewall
+def test_the_zone_of_an_address_never_reaches_the_output(firewall):
+    text, _ = proposed(
+        firewall, incident({"sources": ["2001:db8:6::1%;evil"], "target": "2001:db8::1%;evil"})
+    )
+    assert "2001:db8:6::1/128" in text
+    assert "evil" not in text
+
+
+def test_neighbours_do_not_merge_into_a_prefix_that_is_too_wide():
+    text, _ = proposed("aws-nacl", incident({"sources": ["11.0.0.0/16", "11.1.0.0/16"]}))
+    assert re.findall(r"11\.\S+\d", text) == ["11.0.0.0/16", "11.1.0.0/16"]
+
+
+def test_the_most_useful_sources_get_the_room_in_each_ip_version():
+    many = [f"192.0.2.{host}/32" for host in range(200, 0, -2)]
+    minor = incident({"sources": ["198.51.100.1"], "stops": 1}, severity="low", id="minor")
+    text, told = proposed("aws-nacl", minor, incident({"sources": [*many, "2001:db8:6::/64"], "stops": 0.9}))
+    assert re.findall(r'CidrBlock": "(.*)"', text) == [*many[:18], "2001:db8:6::/64"]
+    assert "82 source prefixes of 101 did not fit in the limit of 18 rules for IPv4" in told
+    assert "incident minor: left out" in told
+    assert proposed("aws-nacl", incident({"sources": many}), max_rules=38)[0].count("CidrBlock") == 38
+
+
+@pytest.mark.parametrize(
+    ("firewall", "rule"),
+    [
+        *(
+            (name, {"sources": ["192.0.2.1"], "target": TARGETS[4], "path": "/a"})
+            for name in ("nftables", "flowspec")
+        ),
+        *((name, NTP | {"sources": ["192.0.2.1"]}) for name in ("aws-nacl", "aws-waf", "gcp-armor", "nginx")),
+        ("nginx", {"sources": ["192.0.2.1"], "target": TARGETS[4], "protocol": 6, "target_ports": [22]}),
+        ("azure-nsg", {"target": TARGETS[4], "protocol": 1}),
+        ("azure-nsg", NTP | {"action": "limit", "per_second": 100}),
+        ("aws-waf", {"agent": "x" * 201}),
+        ("gcp-armor", {"agent": "x\nreboot"}),
+        ("flowspec", {"sources": ["192.0.2.1"]}),
+    ],
+)
+def test_a_rule_is_never_widened_to_be_expressed(firewall, rule):
+    text, told = proposed(firewall, incident(rule))
+    assert "cannot express" in told
+    assert text == proposed(firewall)[0]
+
+
+@pytest.mark.parametrize(
+    ("version", "stranger", "spared"),
+    [(4, "192.0.2.2", ["192.0.2.1", "104.16.0.1"]), (6, "2001:db8:6::2", ["2001:db8:6::1", "2606:4700::1"])],
+)
+def test_azure_spares_without_allowing_anything(version, stranger, spared):
+    text, _ = proposed("azure-nsg", incident(NTP | {"target": TARGETS[version]}), allow=spared[:1])
+    (rule,) = (resource["properties"] for resource in json.loads(text)["resources"])
+    assert (rule["access"], rule["protocol"], rule["sourcePortRanges"]) == ("Deny", "Udp", ["123"])
+    assert [holds(rule["sourceAddressPrefixes"], one) for one in (stranger, *spared)] == [True, False, False]
+
+
+@pytest.mark.parametrize("default", ["allow", "deny(403)"])
+def test_the_cloud_armor_script_passes_text_as_text(tmp_path, default):
+    sources = [f"192.0.2.{host}/32" for host in range(0, 50, 2)]
+    text, _ = proposed(
+        "gcp-armor", incident({"agent": HOSTILE}, {"sources": sources}), allow=["198.51.100.1"]
+    )
+    recorder = f"""gcloud() {{
+        if [ "$4" = describe ]; then echo '{default}'; else shift 4; printf '%s\\t' "$@"; echo; fi
+    }}"""
+    script = {"input": f"{recorder}\n{text}", "env": {"POLICY": "shop"}, "cwd": tmp_path}
+    done = subprocess.run(["/bin/sh"], capture_output=True, text=True, check=False, **script)
+    calls = [line.split("\t") for line in done.stdout.splitlines()]
+    ranges = [call[2].removeprefix("--src-ip-ranges=").split(",") for call in calls]
+    assert ranges[:3] == [sources[:10], sources[10:20], sources[20:]]
+    if default != "allow":
+        assert (done.returncode, len(calls)) == (1, 3)
+        return
+    assert [int(call[0]) for call in calls] == sorted({int(call[0]) for call in calls})
+    assert {call[3] for call in calls[3:-1]} == {"--action=allow"}
+    assert any("198.51.100.1/32" in allowed for allowed in ranges[3:-1])
+    assert calls[-1][2].endswith("['user-agent'] == '" + HOSTILE.replace("'", "\\'") + "'")
+
+
+def test_exabgp_parses_the_flow_routes():
+    rules = [
+        NTP,
+        {"target": TARGETS[6], "protocol": 58},
+        {"action": "limit", "target": TARGETS[4], "protocol": 1, "per_second": 500},
+        {"sources": ["2001:db8:6::/64"], "target": TARGETS[6], "protocol": 6, "target_ports": [80, 443]},
+    ]
+    text, told = proposed("flowspec", incident(*rules), allow=["192.0.2.1"])
+    assert "routers keep no state" in told
+    assert "source 192.0.2.1/32; protocol =17; source-port [ =123 ]; } then { accept; }" in text
+    log.disable()
+    parsed = [change.extensive() for line in text.splitlines() for change in API(None).api_flow(line)]
+    assert len(parsed) == len(text.splitlines())
+    ntp, pings, limit, sources = (route for route in parsed if "extended-community" in route)
+    assert ntp.endswith("protocol =udp source-port =ntp extended-community rate-limit:0")
+    assert ("icmp-type" in pings, "rate-limit:500:packets" in limit) == (True, True), limit
+    assert "source-ipv6 2001:db8:6::/64" in sources
