@@ -68,6 +68,11 @@ def test_a_number_that_could_mean_two_things_is_not_guessed(read, separator, sta
     assert cause in read(*table(separator, (start, size)))[1].error
 
 
+def test_argus_ports_in_hexadecimal_or_with_grouped_digits(read):
+    header, row = "StartTime,Dur,Proto,SrcAddr,Sport,DstAddr", "1789279800,1,tcp,10.0.0.1,{},10.0.0.2"
+    assert read(header, row.format('"56,101"'), row.format("0x0050"))[0]["src_port"].to_list() == [56_101, 80]
+
+
 def test_a_word_for_a_number_is_counted_and_a_gap_is_not(read):
     sizes = ["512", "about 9", "", "n/a", "#DIV/0!"]
     for lines in (

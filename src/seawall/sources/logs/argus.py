@@ -24,7 +24,8 @@ def _port(name: str) -> pl.Expr:
     hexadecimal = pl.when(text.str.starts_with("0x")).then(
         text.str.slice(2).str.to_integer(base=16, strict=False)
     )
-    return pl.coalesce(text.cast(pl.Float64, strict=False), hexadecimal)
+    ungrouped = text.str.replace_many([",", " ", "\xa0", "\u202f"], [""] * 4)
+    return pl.coalesce(ungrouped.cast(pl.Float64, strict=False), hexadecimal)
 
 
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:

@@ -242,7 +242,7 @@ def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delim
     if text_times and not options.date_order:
         order = times.date_order(written([*time_fields, "date"], sample), order)
     # Only these can hold a decimal comma, and looking costs more than reading a small file does.
-    marked = separator == ";" or re.search(r'"-?[\d.]+,\d' if separator == "," else r"\d,\d", text)
+    marked = separator == ";" or re.search(r'"-?[\d.]+,\d' if separator == "," else r",(?<=\d,)\d", text)
     return replace(
         layout,
         date_order=order,
