@@ -1,7 +1,7 @@
 """The engine that `scan` and `watch` share: batches summarised, windows judged, findings priced and answered."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -33,6 +33,7 @@ from seawall.results import (
     Spending,
     moment,
 )
+from seawall.screened import Screened, Waiting
 from seawall.settings import Settings, load
 from seawall.sources import Options
 from seawall.sources.reading import Batch
@@ -57,10 +58,11 @@ class Entry:
 class Summaries(AbstractContextManager["Summaries"]):
     def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY, *, lossy: bool = False) -> None:
         self.flows, self.requests = Store(rows_in_memory, lossy=lossy), VisitStore(rows_in_memory)
+        self.waiting = Waiting()
 
     def __exit__(self, *_: object) -> None:
-        self.flows.__exit__()
-        self.requests.__exit__()
+        for store in (self.flows, self.requests, self.waiting):
+            store.__exit__()
 
 
 class Engine:
@@ -102,7 +104,13 @@ class Engine:
                 )
             )
         if self.screen and batch.cut != "slices":
-            into.flows.add(conversations.summarise(self.screen.flag(records), conversations.JUDGED))
+            into.waiting.add(records)
+
+    def add_verdicts(
+        self, batches: Callable[[], Iterable[pl.DataFrame]], into: Summaries, screened: Screened
+    ) -> None:
+        for flows in self.screen.flag(batches, screened) if self.screen else ():
+            into.flows.add(conversations.summarise(flows, conversations.JUDGED))
 
     def hear(self, judge: Judge, kind: Kind, tables: Iterable[pl.DataFrame]) -> list[Entry]:
         return [entry for rows in tables for entry in self.entries(judge.hear(kind, rows, self.settings))]
@@ -116,7 +124,12 @@ class Engine:
             yield Entry(finding.report, finding.family, finding.subject, finding.usage.egress)
 
     def result(
-        self, judges: list[Judge], reports: list[Report], inputs: list[Input], totals: Totals
+        self,
+        judges: list[Judge],
+        reports: list[Report],
+        inputs: list[Input],
+        totals: Totals,
+        screened: Screened,
     ) -> Result:
         reports = sorted(reports, key=lambda report: (report.start, report.id))
         incidents = sorted(
@@ -128,6 +141,8 @@ class Engine:
             judges, key=lambda judge: max(bench.memory.clock.minutes for bench in judge.benches.values())
         )
         coverage, screen = main.coverage, self.screen
+        if screen:
+            screen.explain(incidents, screened)
         learned = [
             addresses.covering(subnet, subnet + 1)
             for judge in judges
@@ -138,8 +153,8 @@ class Engine:
             totals=totals,
             start=None if coverage.first is None else moment(coverage.first),
             end=None if coverage.last is None else moment(coverage.last),
-            incidents=screen.explained(incidents) if screen else incidents,
-            notices=notices + (screen.notices() if screen else []),
+            incidents=incidents,
+            notices=notices + (screen.notices(screened) if screen else []),
             hosts=[
                 Host(
                     address=host,
@@ -149,7 +164,7 @@ class Engine:
                 for host in culprits
             ],
             spending=self._spending(judges),
-            coverage=(screen.gaps() if screen else [])
+            coverage=(screen.gaps(screened) if screen else [])
             + coverage.gaps(inputs, max(bench.memory.clock.minutes for bench in main.benches.values())),
             own=[*map(str, (*self.settings.protect, *self.options.proxy_ranges)), *learned],
             traffic=[series for bench in main.benches.values() for series in bench.ledger.series()],

@@ -7,6 +7,7 @@ from seawall.detect.judge import Judge
 from seawall.detect.summaries.windows import whole_minutes
 from seawall.engine import Engine, Summaries, without_repeats
 from seawall.results import Result
+from seawall.screened import Screened
 from seawall.sources import Reading, Source, problems
 from seawall.threads import ahead
 
@@ -17,14 +18,15 @@ def scan(source: Source, **options: Any) -> Result:
     Besides the options of `seawall.read`, it takes `model` (a trained model or its file), `protect` (your own
     address ranges), `prices` (a provider or a file) and `settings` (a file, which the other options overrule).
     """
-    engine, judge = Engine(**options), Judge()
+    engine, judge, screened = Engine(**options), Judge(), Screened()
     reading = Reading(source, engine.options)
     with Summaries() as summaries:
         for batch in reading:
             engine.summarise(batch, summaries, judge)
         problems(reading.inputs)
         with progress("Judging"):
+            engine.add_verdicts(summaries.waiting.batches, summaries, screened)
             entries = engine.hear(judge, "flows", ahead(whole_minutes(summaries.flows), depth=1))
             entries += engine.hear(judge, "requests", ahead(summaries.requests.whole_minutes(), depth=1))
     entries += engine.entries(judge.finish())
-    return engine.result([judge], without_repeats(entries), reading.inputs, reading.totals)
+    return engine.result([judge], without_repeats(entries), reading.inputs, reading.totals, screened)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
@@ -9,8 +10,10 @@ from seawall import addresses
 from seawall.detect.families.verdicts import LEAST_FLAGGED
 from seawall.errors import SeawallError
 from seawall.learn import Model, load_model
-from seawall.learn.features import FEATURES, flow_features
+from seawall.learn.context import with_features
+from seawall.learn.features import FEATURES
 from seawall.results import Incident, Notice, moment
+from seawall.screened import Screened
 from seawall.words import count, some
 
 
@@ -22,37 +25,41 @@ class Screen:
                 f"the model needs columns that traffic records lack: {', '.join(lacking)}."
                 " To scan with a model, train it on labelled flows"
             )
-        self._unseen = set(self._model.columns)
-        self._flagged = pl.DataFrame()
 
-    def flag(self, flows: pl.DataFrame) -> pl.DataFrame:
-        features = flow_features(flows)
-        self._unseen -= {name for name in self._unseen if features[name].count()}
-        verdicts = self._model.verdicts(features)
-        flows = flows.with_columns(flagged=verdicts["attack"] == 1)
-        flagged = flows.select("dst", "start", "end", label=verdicts["label"], flows=pl.lit(1, pl.Int64))
-        flagged = pl.concat([self._flagged, flagged.filter(flows["flagged"])], how="diagonal")
-        self._flagged = flagged.group_by("dst", "label").agg(pl.min("start"), pl.max("end"), pl.sum("flows"))
-        return flows
+    def flag(
+        self, batches: Callable[[], Iterable[pl.DataFrame]], screened: Screened
+    ) -> Iterator[pl.DataFrame]:
+        """Whole minutes of flows, each flow with its verdict."""
+        for flows, features in with_features(batches):
+            verdicts = self._model.verdicts(features)
+            screened.note(flows, features, verdicts)
+            yield flows.with_columns(flagged=verdicts["attack"] == 1)
 
-    def explained(self, incidents: list[Incident]) -> list[Incident]:
-        """Add to each of the model's incidents what a multi-class model took it for."""
+    def explain(self, incidents: list[Incident], screened: Screened) -> None:
+        """Add to each of the model's incidents what drove its verdicts, and what a multi-class model took it for."""
         for incident in incidents:
-            if incident.kind == "model" and self._model.multiclass:
-                mine = self._flagged.filter(
-                    pl.col("dst") == addresses.literal(addresses.number(incident.target))
-                )
+            if incident.kind != "model" or screened.flagged.is_empty():
+                continue
+            mine = screened.flagged.filter(
+                addresses.within(pl.col("dst"), addresses.networks([incident.target]))
+            )
+            if mine.is_empty():
+                continue
+            clearest = mine.sort("flows", "label").tail(1)["features"].struct.unnest()
+            # A model that keeps no sample needs ordinary rows to set this one against.
+            why = self._model.reasons(pl.concat([clearest, screened.sample.drop("rank")]))[0]
+            incident.evidence.insert(1, f"in the flow that it is surest of: {why}")
+            if self._model.multiclass:
                 labels = Counter(dict(mine.sort("label").select("label", "flows").iter_rows()))
                 incident.evidence.insert(
                     1, f"it calls them {some([label for label, _ in labels.most_common()])}"
                 )
-        return incidents
 
-    def notices(self) -> list[Notice]:
+    def notices(self, screened: Screened) -> list[Notice]:
         """One notice for the verdicts that stand alone."""
-        if self._flagged.is_empty():
+        if screened.flagged.is_empty():
             return []
-        lone = self._flagged.filter(pl.sum("flows").over("dst") < LEAST_FLAGGED).sort("dst")
+        lone = screened.flagged.filter(pl.sum("flows").over("dst") < LEAST_FLAGGED).sort("dst")
         if lone.is_empty():
             return []
         start, end = lone.select(pl.min("start").cast(pl.Int64), pl.max("end").cast(pl.Int64)).row(0)
@@ -73,9 +80,9 @@ class Screen:
             )
         ]
 
-    def gaps(self) -> list[str]:
-        if not self._unseen:
+    def gaps(self, screened: Screened) -> list[str]:
+        if screened.sample.is_empty():
             return []
-        return [
-            f"this input lacks {some(sorted(self._unseen), 8)}, which the model was trained on, so it may err more"
-        ]
+        unseen = sorted(set(self._model.columns) - set(screened.columns))
+        lacks = f"this input lacks {some(unseen, 8)}, which the model was trained on, so it may err more"
+        return [lacks] if unseen else self._model.drift(screened.sample)

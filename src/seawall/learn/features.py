@@ -33,10 +33,15 @@ _CATEGORIES = {
     ),
     "handshake": pl.col("handshake").cast(pl.String),
 }
-FEATURES = (*_CATEGORIES, *_NUMBERS)
+CONTEXT = (
+    *("target_flows", "target_unanswered", "target_sources"),
+    *("source_flows", "source_unanswered", "source_targets", "source_ports"),
+)
+"""These come from the flows around, and so from `context`."""
+FEATURES = (*_CATEGORIES, *_NUMBERS, *CONTEXT)
 
 
 def flow_features(flows: pl.DataFrame) -> pl.DataFrame:
-    """A row for each flow. What its source does not record is null."""
+    """A row for each flow, without its context. What its source does not record is null."""
     numbers = {name: value.cast(pl.Float64) for name, value in _NUMBERS.items()}
     return with_schema(flows, WHOLE_FLOW).select(**_CATEGORIES, **numbers)

@@ -36,6 +36,7 @@ class Feed:
 
     def __init__(self, name: str) -> None:
         self.account = Input(name)
+        self.shown = name
         self.heard: float | None = None
         self.ended = False
 

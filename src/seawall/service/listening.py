@@ -46,6 +46,11 @@ def bound(address: str, kind: socket.SocketKind) -> socket.socket:
     return listener
 
 
+def place_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class Listener(Feed):
     """Anyone who can reach the port could make records up, so with no list only private addresses are heard."""
 
@@ -65,6 +70,7 @@ class Listener(Feed):
                 # The system may grant less, and only root can insist.
                 with contextlib.suppress(OSError):
                     each.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
+        self.shown = ", ".join(f"udp://{place_of(each)}" for each in self._sockets)
         self._lots: queue.Queue[tuple[int, bytearray, int]] = queue.Queue(4)
         self._start_receiver()
 

@@ -20,10 +20,8 @@ class Mitigator(AbstractContextManager["Mitigator"]):
     """A rule is applied when its incident has fresh records, so it runs out once the attack has stopped."""
 
     def __init__(self, target: str, folder: Path, settings: Settings, lifetime: int) -> None:
-        self._make = lambda own: Enforcer(target, folder, settings, own, lifetime)
         self._lifetime = lifetime
-        self._own: list[str] = []
-        self._enforcer = self._make(self._own)
+        self._enforcer = Enforcer(target, folder, settings, (), lifetime)
         self._enforcer.reconcile()
         self.active: list[dict[str, Any]] = self._enforcer.active()
         self._view: View | None = None
@@ -58,8 +56,7 @@ class Mitigator(AbstractContextManager["Mitigator"]):
                 self._tell(str(error))
 
     def _apply(self, view: View) -> None:
-        if view.result.own != self._own:
-            self._own, self._enforcer = view.result.own, self._make(view.result.own)
+        self._enforcer.own = view.result.own
         going = [
             it for it in view.result.incidents if it.id in view.open and it.severity != "low" and it.rules
         ]

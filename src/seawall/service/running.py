@@ -100,7 +100,7 @@ def watch(engine: Engine, plan: Plan) -> None:
         if web:
             web.start(lambda: watcher.view, extras)
         tell(
-            f"watching {', '.join(feed.account.path for feed in feeds)}"
+            f"watching {', '.join(feed.shown for feed in feeds)}"
             + (f"; the live page is at {web.url}" if web else "")
         )
         watcher.run(until_input_ends=not web)

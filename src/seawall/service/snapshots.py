@@ -25,6 +25,7 @@ from seawall.detect.watch import Watch
 from seawall.engine import Entry
 from seawall.inputs import Input, Totals
 from seawall.results import Incident, Notice, Report, Sensor, Series
+from seawall.screened import Screened
 from seawall.service.following import Mark, Marks
 from seawall.service.tracks import Source, Track
 
@@ -33,7 +34,7 @@ _CLASSES = {
     kind.__name__: kind
     for kind in (
         *(Track, Source, Judge, Bench, Docket, Case, Tally, Watch, Memory, Baseline, Clock, Vouched, Ledger),
-        *(Network, Learned, Coverage, Entry, Input, Totals, Marks, Mark),
+        *(Network, Learned, Coverage, Entry, Input, Totals, Marks, Mark, Screened),
     )
 }
 _MODELS: dict[str, type[BaseModel]] = {kind.__name__: kind for kind in (Incident, Notice, Sensor, Series)}

@@ -18,6 +18,7 @@ from seawall.detect.summaries import conversations, windows
 from seawall.detect.summaries.thinning import thinned_early
 from seawall.engine import Engine, Entry, Summaries
 from seawall.records import MINUTE, SECOND, Kind, kind_of
+from seawall.screened import Screened
 from seawall.service.feeds import Delivery
 
 MAX_OPEN_ROWS = 600_000
@@ -48,6 +49,8 @@ class Track:
     open_flows: NDArray[np.void] = field(default_factory=lambda: np.empty(0, conversations.ROW))
     open_requests: pl.DataFrame = field(default_factory=pl.DataFrame)
     ended: list[Entry] = field(default_factory=list)
+    unscreened: pl.DataFrame = field(default_factory=pl.DataFrame)
+    screened: Screened = field(default_factory=Screened)
 
     def add(self, delivery: Delivery, engine: Engine, summaries: Summaries, lateness: int | None) -> int:
         """Returns how many records came too late to be used."""
@@ -87,6 +90,8 @@ class Track:
         summaries.flows.add(self.open_flows)
         summaries.requests.add(self.open_requests)
         marks = {kind: self.watermark(kind) // SECOND * SECOND for kind in _KINDS}
+        if engine.screen:
+            self._screen(engine, summaries, marks["flows"])
         flows: list[NDArray[np.void]] = []
         requests: list[pl.DataFrame] = []
         self.ended += engine.hear(
@@ -107,18 +112,32 @@ class Track:
                 latest = max((source.latest for source in self.sources[kind].values()), default=0)
                 self.closed[kind] = min(mark, max(latest + 2 * MINUTE, self._last_window(kind)))
 
+    def _screen(self, engine: Engine, summaries: Summaries, mark: int) -> None:
+        waiting = pl.concat([self.unscreened, *summaries.waiting.batches()], how="diagonal_relaxed")
+        if len(waiting):
+            # Past the limit, the oldest flows are judged with what is known of their minute so far.
+            is_due = (pl.col("end").to_physical() < mark // MINUTE * MINUTE) | (
+                pl.int_range(pl.len()) < len(waiting) - MAX_OPEN_ROWS
+            )
+            due, self.unscreened = waiting.filter(is_due), waiting.filter(~is_due)
+            engine.add_verdicts(lambda: [due] if len(due) else [], summaries, self.screened)
+
     def _last_window(self, kind: Kind) -> int:
         return (self.judge.benches[kind].memory.clock.latest + 1) * MINUTE
 
-    def preview(self, engine: Engine) -> tuple[Judge, list[Entry]]:
-        """A judge that has heard the open windows too, and its findings that have not ended for good."""
+    def preview(self, engine: Engine, screened: Screened) -> tuple[Judge, list[Entry], list[Entry]]:
+        """A judge that has heard the open windows too, its findings that seem over, and those under way."""
         judge = copy.deepcopy(self.judge)
-        with Summaries(rows_in_memory=max(len(self.open_flows), len(self.open_requests)) + 1) as summaries:
+        screened.absorb(self.screened)
+        rows = max(len(self.open_flows) + len(self.unscreened), len(self.open_requests))
+        with Summaries(rows_in_memory=rows + 1) as summaries:
+            if len(self.unscreened):
+                engine.add_verdicts(lambda: [self.unscreened], summaries, screened)
             summaries.flows.add(self.open_flows)
             summaries.requests.add(self.open_requests)
             entries = engine.hear(judge, "flows", windows.whole_minutes(summaries.flows))
             entries += engine.hear(judge, "requests", summaries.requests.whole_minutes())
-        return judge, [*entries, *engine.entries(judge.finish())]
+        return judge, entries, list(engine.entries(judge.finish()))
 
     def retire(self) -> Iterator[Entry]:
         """Give up the findings that ended so long ago that nothing can turn out to repeat them."""

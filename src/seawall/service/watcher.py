@@ -15,6 +15,7 @@ from seawall.inputs import Input, Totals
 from seawall.outputs.ocsf import Activity
 from seawall.records import MINUTE, SECOND
 from seawall.results import Incident, Result
+from seawall.screened import Screened
 from seawall.service.feeds import Delivery, Feed
 from seawall.service.following import Marks, forget_old
 from seawall.service.health import SourceHealth, View
@@ -134,15 +135,16 @@ class Watcher:
         return f"exporters {moment // MINUTE}" if len(self._tracks) < MAX_TRACKS else None
 
     def _publish(self) -> None:
-        judges, current = [], {}
+        judges, current, screened = [], {}, Screened()
         for name, track in self._tracks.items():
             with self._summaries.pop(name, None) or Summaries() as summaries:
                 track.settle(self.engine, summaries)
-            judge, going = track.preview(self.engine)
+            judge, ending, going = track.preview(self.engine, screened)
             judges.append(judge)
             over = all(feed.ended for feed in self._feeds if name.startswith(feed.track))
-            statuses = {entry.report.id: "ended" for entry in (*track.ended, *(going if over else ()))}
-            reports = without_repeats([*track.ended, *going])
+            ended = [*track.ended, *ending]
+            statuses = {entry.report.id: "ended" for entry in (*ended, *(going if over else ()))}
+            reports = without_repeats([*ended, *going])
             statuses |= {entry.report.id: "final" for entry in track.retire()}
             current |= {report.id: Filed(report, statuses.get(report.id, "open")) for report in reports}
         before = self._reports
@@ -155,7 +157,7 @@ class Watcher:
         for filed in withdrawn:
             self._announce(filed, Filed(filed.report, "ended"))
         self._save({it.report.id for it in (*changed, *withdrawn)})
-        self._show(judges or [Judge()])
+        self._show(judges or [Judge()], screened)
         for chore in self.chores:
             chore()
 
@@ -195,7 +197,7 @@ class Watcher:
         else:
             self._unsaved, self._problem = set(), None
 
-    def _show(self, judges: list[Judge]) -> None:
+    def _show(self, judges: list[Judge], screened: Screened) -> None:
         now = time.time()
         exporters = {
             name: SourceHealth(
@@ -230,7 +232,11 @@ class Watcher:
             filed.report.model_copy(deep=self.engine.screen is not None) for filed in self._reports.values()
         ]
         result: Result = self.engine.result(
-            judges, reports, deepcopy([feed.account for feed in self._feeds]), deepcopy(self._totals)
+            judges,
+            reports,
+            deepcopy([feed.account for feed in self._feeds]),
+            deepcopy(self._totals),
+            screened,
         )
         result.coverage[:0] = silent.values()
         going = [id for id, filed in self._reports.items() if filed.status == "open"]

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote, unquote
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
@@ -24,7 +25,7 @@ from seawall.errors import SeawallError
 from seawall.outputs.html.scan import render_report
 from seawall.results import SEVERITIES
 from seawall.service.health import View
-from seawall.service.listening import bound
+from seawall.service.listening import bound, place_of
 
 STALE_SECONDS = 120
 _COOKIE = "seawall"
@@ -43,7 +44,7 @@ class Web:
     def __init__(self, address: str, token: str | None) -> None:
         self._socket, self._token = bound(address, socket.SOCK_STREAM), token
         host, port, *_ = self._socket.getsockname()
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        self.url = f"http://{place_of(self._socket)}/"
         if not token and not ipaddress.ip_address(host).is_loopback:
             raise SeawallError(
                 f"serving on {address} needs a token: set SEAWALL_TOKEN, or use 127.0.0.1:{port}"
@@ -84,7 +85,7 @@ class Web:
             "/metrics": lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST),
         }
         routes = [Route(path, self._guarded(page)) for path, page in pages.items()]
-        application = Starlette(routes=[*routes, Route("/healthz", health), Route("/health", health)])
+        application = Starlette(routes=[*routes, Route("/healthz", health)])
         config = uvicorn.Config(
             application,
             log_level="error",
@@ -116,13 +117,13 @@ class Web:
         offered = (
             in_link
             or request.headers.get("authorization", "").removeprefix("Bearer ")
-            or request.cookies.get(_COOKIE, "")
+            or unquote(request.cookies.get(_COOKIE, ""))
         )
         if not secrets.compare_digest(offered.encode(), self._token.encode()):
             return PlainTextResponse("a token is needed", 401, {"WWW-Authenticate": "Bearer"})
         if in_link and request.scope["path"] == "/":
             moved = RedirectResponse("/", 303)
-            moved.set_cookie(_COOKIE, in_link, httponly=True, samesite="lax")
+            moved.set_cookie(_COOKIE, quote(in_link), httponly=True, samesite="lax")
             return moved
         return None
 

@@ -1,0 +1,88 @@
+"""Flows that wait for a model, and the little that is kept of those that it has judged."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import IO
+
+import polars as pl
+
+from seawall.detect.summaries.store import spilling
+
+MOST_TARGETS, SAMPLE_ROWS, _WAITING_IN_MEMORY = 20_000, 2000, 500_000
+
+
+class Waiting(AbstractContextManager["Waiting"]):
+    """A flow's context is known only once its minute is whole, so flows wait: on disk if there are many."""
+
+    def __init__(self) -> None:
+        self._held: list[pl.DataFrame] = []
+        self._file: IO[bytes] | None = None
+        self._sizes: list[int] = []
+
+    def __exit__(self, *_: object) -> None:
+        if self._file:
+            self._file.close()
+
+    def add(self, flows: pl.DataFrame) -> None:
+        self._held += [flows] if len(flows) else []
+        if sum(map(len, self._held)) > _WAITING_IN_MEMORY:
+            with spilling():
+                self._file = self._file or tempfile.TemporaryFile(prefix="seawall-")  # noqa: SIM115
+                self._sizes.append(
+                    self._file.write(self._joined().write_ipc_stream(None, compression="lz4").getbuffer())
+                )
+            self._held = []
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        if self._file:
+            self._file.seek(0)
+            yield from (pl.read_ipc_stream(self._file.read(size)) for size in self._sizes)
+        if self._held:
+            yield self._joined()
+
+    def _joined(self) -> pl.DataFrame:
+        return pl.concat(self._held, how="diagonal_relaxed")
+
+
+@dataclass
+class Screened:
+    """What is kept does not depend on the order of the flows."""
+
+    flagged: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """For each target and label: the times, the count, and the features of the flow with the highest score."""
+    sample: pl.DataFrame = field(default_factory=pl.DataFrame)
+    columns: list[str] = field(default_factory=list)
+    """The features that some flow had."""
+
+    def note(self, flows: pl.DataFrame, features: pl.DataFrame, verdicts: pl.DataFrame) -> None:
+        ranks = flows.select("start", "end", "src", "dst").hash_rows()
+        rows = flows.select(
+            "dst",
+            "start",
+            "end",
+            *verdicts,
+            rank=ranks,
+            flows=pl.lit(1, pl.Int64),
+            features=features.to_struct(),
+        )
+        self._add(rows.filter(attack=1).drop("attack"), features.with_columns(rank=ranks))
+        self.columns = sorted({*self.columns, *(column.name for column in features if column.count())})
+
+    def absorb(self, other: "Screened") -> None:
+        if not other.sample.is_empty():
+            self._add(other.flagged, other.sample)
+            self.columns = sorted({*self.columns, *other.columns})
+
+    def _add(self, flagged: pl.DataFrame, sample: pl.DataFrame) -> None:
+        self.sample = (
+            pl.concat([self.sample, sample], how="diagonal").bottom_k(SAMPLE_ROWS, by="rank").sort("rank")
+        )
+        self.flagged = (
+            pl.concat([self.flagged, flagged], how="diagonal")
+            .sort("score", "rank")
+            .group_by("dst", "label")
+            .agg(pl.min("start"), pl.max("end"), pl.sum("flows"), pl.last("score", "rank", "features"))
+            .top_k(MOST_TARGETS, by=["flows", "end", "rank"])
+        )

@@ -1,0 +1,93 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import httpx
+import pytest
+
+import seawall
+from seawall.simulate import write
+
+
+class Service:
+    """`seawall watch` as a user would start it, with HTTP on a free port."""
+
+    def __init__(self, folder, *arguments, prefix=(), **options):
+        self.out, self.err = (folder / f"{name}-{time.time_ns()}" for name in ("out", "err"))
+        command = [*prefix, sys.executable, "-m", "seawall", "watch", *map(str, arguments)]
+        with self.out.open("w") as out, self.err.open("w") as err:
+            self.process = subprocess.Popen(command, stdout=out, stderr=err, **options)
+
+    def until(self, condition, seconds=90):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert self.process.poll() is None, self.err.read_text()
+            assert time.monotonic() < deadline, self.err.read_text()
+            time.sleep(0.05)
+        return value
+
+    @property
+    def url(self):
+        return self.until(lambda: re.search(r"page is at (\S+)", self.err.read_text()))[1]
+
+    @property
+    def udp(self):
+        host, port = self.until(
+            lambda: re.search(r"watching .*udp://([\d.]+):(\d+)", self.err.read_text())
+        ).groups()
+        return host, int(port)
+
+    def get(self, path, **options):
+        return httpx.get(self.url + path, timeout=30, trust_env=False, **options)
+
+    def summary(self, **totals):
+        """The summary, once its totals have reached those given."""
+
+        def reached():
+            now = self.get("api/summary").json()
+            return all(now["totals"][name] >= number for name, number in totals.items()) and now
+
+        return self.until(reached)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(30) == 0
+        return [json.loads(line) for line in self.out.read_text().splitlines() if line.startswith("{")]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture
+def watch(tmp_path_factory):
+    started = []
+
+    def start(*arguments, http="127.0.0.1:0", **options):
+        served = ("--http", http) if http else ()
+        started.append(Service(tmp_path_factory.mktemp("watch"), *arguments, *served, **options))
+        return started[-1]
+
+    yield start
+    for service in started:
+        service.kill()
+        assert "Traceback" not in service.err.read_text(), service.err.read_text()
+
+
+@pytest.fixture(scope="session")
+def scanned():
+    """What `scan` says of the same records, as JSON."""
+    return lambda source, **options: seawall.scan(source, **options).model_dump(mode="json")
+
+
+@pytest.fixture(scope="session")
+def flow_log(tmp_path_factory):
+    """The header and the lines of a bad day, in the order in which they would be logged."""
+    header, *lines = (
+        write("bad-day", "aws-vpc", tmp_path_factory.mktemp("log"), seed=3)[0].read_text().splitlines(True)
+    )
+    end = header.split().index("end")
+    return header, sorted(lines, key=lambda line: line.split()[end])

@@ -1,0 +1,38 @@
+import os
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from seawall.simulate import write
+
+
+def test_pages_on_loopback(watch, tmp_path):
+    log = write("syn_flood", "zeek", tmp_path, size=300)[0]
+    service = watch(log)
+    totals = service.summary(flows=sum(line[0] != "#" for line in log.read_text().splitlines()))["totals"]
+    metrics = {
+        sample.name: sample.value
+        for family in text_string_to_metric_families(service.get("metrics").text)
+        for sample in family.samples
+    }
+    assert metrics["seawall_packets_total"] == totals["packets"]
+    assert service.get("healthz").json() == {"status": "ok"}
+    page = service.get("", headers={"Origin": "https://example.com"})
+    assert "SYN flood" in page.text
+    assert "access-control-allow-origin" not in page.headers
+    # A site that points its own name at loopback still sends that name.
+    for path in ("", "api/summary", "metrics"):
+        assert service.get(path, headers={"Host": "example.com"}).status_code == 403
+
+
+def test_a_token_guards_all_but_the_health_check(watch, tmp_path):
+    service = watch(tmp_path, env=os.environ | {"SEAWALL_TOKEN": "sésame"})
+    for path in ("", "api/summary", "metrics"):
+        assert service.get(path).status_code == 401
+        assert service.get(path, headers={"Authorization": "Bearer wrong"}).status_code == 401
+        assert service.get(path, params={"token": "sésame"}, follow_redirects=True).status_code == 200
+    assert service.get("healthz").status_code == 200
+    assert "sésame" not in service.err.read_text()
+
+
+def test_no_other_address_is_served_without_a_token(run, tmp_path):
+    assert "needs a token" in run("watch", tmp_path, "--http", "0.0.0.0:0", status=1, timeout=60).stderr
