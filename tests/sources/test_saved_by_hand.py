@@ -134,6 +134,11 @@ def test_padding_is_not_taken_from_inside_quotes(read):
     assert records["agent"].to_list() == ["(KHTML, like Gecko)"]
 
 
+def test_text_after_a_closing_quote_costs_only_its_row(read):
+    _, account = read(*table(",", ("1789279800", '"1"'), ("1789279800", '"1"2')))
+    assert (account.used, account.skipped) == (1, {"a stray quote": 1})
+
+
 def test_words_in_another_letter_case(read):
     assert read(AWS_HEADER, AWS_ROW.replace("REJECT", "Reject"))[0]["blocked"].item()
     assert read(json.dumps(RECORD | {"handshake": "Refused"}))[0]["handshake"].item() == "refused"

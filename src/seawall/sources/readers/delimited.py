@@ -83,12 +83,13 @@ class Delimited(Layout):
                 f" +{separator} *|{separator} +", self.separator
             )
         line, least = pl.col("line"), self.declaration.least_fields
-        bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}x") if self.quoted else line
+        # Each quoted cell shrinks to a mark, which only a separator may follow.
+        bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}\x01") if self.quoted else line
         filled = bare.str.strip_chars_end(self.separator).str.count_matches(separator) + 1
         skip = (
             pl.when(line.str.contains("|".join(filter(None, (_NO_ROW, self.declaration.not_rows)))))
             .then(pl.lit(NOT_A_ROW))
-            .when(pl.lit(self.quoted) & bare.str.contains('"', literal=True))
+            .when(pl.lit(self.quoted) & bare.str.contains(f'"|\x01[^{separator}]'))
             .then(pl.lit("a stray quote"))
             .when((filled > width) & (least is None))
             .then(pl.lit("too many fields"))
@@ -129,6 +130,7 @@ class Delimited(Layout):
             schema={name: number if name in numbers else pl.String for name in names},
             null_values=dict.fromkeys(numbers & {*names}, "-"),
             encoding="utf8" if data.isascii() else "utf8-lossy",
+            ignore_errors=number == pl.String,
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
