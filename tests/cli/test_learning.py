@@ -44,13 +44,14 @@ def test_nsl_kdd_straight_from_the_files(data, run, tmp_path):
     assert "difficulty" in run("train", kdd / "KDDTrain+.txt.gz", "-o", tmp_path / "m").stderr
     scores = json.loads(run("evaluate", tmp_path / "m", kdd / "KDDTest+.txt.gz", "--json").stdout)
     assert scores["rows"] == 22_544
-    assert 0.76 < scores["accuracy"] < 0.92
+    assert 0.85 < scores["accuracy"] < 0.96
+    assert scores["false_positive_rate"] < 0.1
     assert sum(scores["confusion_matrix"]["counts"][0]) == 9_711
 
 
 def test_evaluate_reads_labels_as_training_did_and_shows_them_as_text(folder, run):
     shown = run("evaluate", "m", "test.csv", cwd=folder).stdout
-    assert ["accuracy", "100.00%"] in [line.split() for line in shown.splitlines()]
+    assert ["recall", "100.00%"] in [line.split() for line in shown.splitlines()]
     assert "\x1b" not in shown
 
 
@@ -96,6 +97,9 @@ def test_parts_are_swapped_from_the_command_line(folder, run, tmp_path):
             "train train.csv --label verdict --normal ok --recipe knn --set classify.n_neighbors=999 -o x",
             "cannot train",
         ),
+        ("train train.csv --recipe knn --false-alarms 1% -o x", "only the default"),
+        ("train train.csv --update m --recipe knn -o x", "keeps its recipe"),
+        ("export train.csv -o x", "not a seawall model"),
         ("train absent.csv -o x", "absent.csv: no such file"),
         ("train train.csv -o nowhere/x", "cannot write nowhere/x"),
         ("train train.csv -o train.csv", "also an input"),
@@ -107,6 +111,42 @@ def test_failures_say_why_and_leave_nothing(folder, run, command, message):
     assert message in done.stderr
     assert not done.stdout
     assert sorted(path.name for path in folder.iterdir()) == ["m", "test.csv", "train.csv"]
+
+
+@pytest.mark.parametrize("rate", ["0", "5", "150%", "few", "nan"])
+def test_a_budget_must_be_a_share(folder, run, rate):
+    assert (
+        "0.01 or 1%"
+        in run("train", "train.csv", "--false-alarms", rate, "-o", "x", cwd=folder, status=2).stderr
+    )
+
+
+def test_from_unlabelled_ordinary_rows_to_an_updated_model_on_a_gateway(run, tmp_path):
+    needs("onnxruntime")
+    import onnxruntime
+
+    flows(900).filter(label="normal").drop("label").rename({"size": "=size"}).write_csv(
+        tmp_path / "quiet.csv"
+    )
+    for seed in (1, 2):
+        (table := flows(600, seed).rename({"size": "=size"})).write_csv(tmp_path / f"{seed}.csv")
+    run("train", "quiet.csv", "--ordinary", "--false-alarms", "5%", "-o", "m", cwd=tmp_path)
+    scores = json.loads(run("evaluate", "m", "2.csv", "--json", cwd=tmp_path).stdout)
+    assert scores["recall"] > 0.95
+    assert 0.01 < scores["false_positive_rate"] < 0.1
+    assert "unlike any" in scores["drift"][-1]
+
+    run("train", "1.csv", "--update", "m", "-o", "m", cwd=tmp_path)
+    assert "unlike any" not in run("evaluate", "m", "2.csv", cwd=tmp_path).stdout
+    run("predict", "m", "2.csv", "--why", "-o", "verdicts.csv", cwd=tmp_path)
+    verdicts = pl.read_csv(tmp_path / "verdicts.csv")
+    assert verdicts["why"].filter(table["label"] == "scan").str.starts_with("'=size is 4").all()
+
+    assert "seawall[onnx]" in without("onnx", "export", "m", "-o", "m.onnx", cwd=tmp_path).stderr
+    run("export", "m", "-o", "m.onnx", cwd=tmp_path)
+    cells = {column.name: column.to_numpy()[:, None] for column in table.drop("label").cast({"=size": float})}
+    (attack,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["attack"], cells)
+    assert attack.tolist() == verdicts["attack"].to_list()
 
 
 def test_missing_columns_are_named(folder, run, tmp_path):

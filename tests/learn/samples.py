@@ -5,12 +5,19 @@ from importlib.util import find_spec
 import numpy as np
 import polars as pl
 
+from seawall.learn import Dataset
 from tests.conftest import missing
 
 
 def needs(module):
     if find_spec(module) is None:
         missing(f"install the extra that provides {module}")
+
+
+def dataset(table, multiclass=False):
+    labels = table["label"]
+    y = labels if multiclass else (labels != "normal").cast(int)
+    return Dataset(table.drop("label"), y.to_numpy(), labels, labels, "label", {}, [])
 
 
 def flows(rows=600, seed=0):

@@ -5,17 +5,17 @@ import pickle
 import zipfile
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.preprocessing import FunctionTransformer
 
 from seawall import SeawallError, load_model, recipe
-from seawall.learn import Model, model_file, save_model
-from tests.learn.samples import flows, needs
+from seawall.learn import model_file, save_model, train
+from tests.learn.samples import dataset, flows, needs
 
 
 def trained(name="default"):
-    table = flows(200)
-    return Model(recipe(name).fit(table.drop("label"), table["label"]), table.columns[:-1])
+    return train(recipe(name), dataset(flows(200), multiclass=True))
 
 
 @pytest.fixture(scope="module")
@@ -117,9 +117,9 @@ def first_tree(trees):
 @pytest.mark.parametrize(
     ("name", "tamper"),
     [
-        ("default", lambda trees: first_tree(trees)["left"].put(0, 10**6)),
-        ("default", lambda trees: first_tree(trees)["right"].put(0, 0)),
-        ("default", lambda trees: first_tree(trees)["feature_idx"].put(0, 999)),
+        ("trees", lambda trees: first_tree(trees)["left"].put(0, 10**6)),
+        ("trees", lambda trees: first_tree(trees)["right"].put(0, 0)),
+        ("trees", lambda trees: first_tree(trees)["feature_idx"].put(0, 999)),
         ("forest", lambda forest: np.copyto(forest.estimators_[0].tree_.children_right[:1], 10**6)),
         ("knn", lambda knn: knn._y.put(0, 999)),
         ("svm", lambda svm: setattr(svm.machine_, "_dual_coef_", np.zeros((1, 1)))),
@@ -136,6 +136,33 @@ def test_indices_that_point_outside_the_model_are_refused(name, tamper, tmp_path
         save_model(model, tmp_path / "model")
     with pytest.raises(SeawallError, match=r"model's \w+ is corrupt"):
         load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "tamper",
+    [
+        lambda judges: judges[0].columns.put(0, 999),
+        lambda judges: setattr(judges[0], "values", judges[0].values[:, :1].copy()),
+        lambda judges: setattr(judges[1], "outputs", 0),
+        lambda judges: setattr(judges[2], "residents", judges[2].residents[:, :, :1].copy()),
+    ],
+)
+def test_the_guard_checks_its_arrays_before_it_follows_them(content, load, tamper, tmp_path):
+    model = load(content)
+    tamper(model.pipeline[-1].judges_)
+    save_model(model, tmp_path / "model")
+    with pytest.raises(SeawallError, match="corrupt"):
+        load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize("member", ["sample.parquet", "sample-tags.parquet"])
+def test_a_sample_that_does_not_fit_is_refused(content, load, member):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        table = pl.read_parquet(archive.read(member))
+    for wrong in (table.head(3), table.drop("0"), table.with_columns(pl.concat_list("0"))):
+        wrong.write_parquet(written := io.BytesIO())
+        with pytest.raises(SeawallError, match="corrupt"):
+            load(edited(content, member, lambda _, written=written: written.getvalue()))
 
 
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):

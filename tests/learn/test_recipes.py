@@ -106,7 +106,7 @@ def test_parts_can_be_swapped_dropped_and_set():
 
 
 @pytest.mark.parametrize("selector", ["gwo", "ensemble", "correlation"])
-@pytest.mark.parametrize("classifier", ["trees", "knn"])
+@pytest.mark.parametrize("classifier", ["guard", "knn"])
 def test_any_selector_goes_before_any_classifier(selector, classifier):
     training, test = awkward(300, seed=0), awkward(100, seed=1)
     pipeline = quick("default", selector=selector, classifier=classifier).fit(
@@ -122,8 +122,10 @@ def test_any_selector_goes_before_any_classifier(selector, classifier):
         ({"selector": "x"}, "no selector called 'x'.*gwo"),
         ({"without": ["classify"]}, "no step to leave out"),
         ({"settings": {"select.n_features": 3}}, "no step called 'select'"),
-        ({"settings": {"classify.depth": 3}}, "max_depth"),
-        ({"settings": {"classify.max_iter": -1}}, "classify.max_iter"),
+        ({"settings": {"classify.depth": 3}}, "false_alarms"),
+        ({"settings": {"classify.rounds": -1}}, "classify.rounds"),
+        ({"false_alarms": 5}, "false_alarms"),
+        ({"name": "forest", "false_alarms": 0.1}, "only the default"),
         ({"tuner": "grid"}, "needs a network"),
     ],
 )

@@ -8,7 +8,7 @@ from onnx import TensorProto
 from onnx.helper import make_tensor_value_info as declare
 
 from seawall.learn.classify.guard import GuardClassifier
-from seawall.learn.classify.guard.calibration import Calibration, Rarity
+from seawall.learn.classify.guard.calibration import SOFTNESS, Calibration, Rarity
 from seawall.learn.classify.guard.levels import TOP, Scale
 from seawall.learn.classify.guard.neighbourhoods import CAP, Neighbourhoods
 from seawall.learn.classify.guard.trees import Trees
@@ -95,11 +95,12 @@ def _neighbourhoods(op: Graph, part: Neighbourhoods, levels: str) -> str:
 
 def _score(op: Graph, calibration: Calibration, opinions: list[str]) -> str:
     votes = [
-        op("Mul", op("Exp", op("Div", _rarity(op, rarity, opinion), 2.0)), weight)
+        op("Mul", _rarity(op, rarity, opinion), weight)
         for weight, rarity, opinion in zip(calibration.weights, calibration.rarities, opinions, strict=True)
     ]
-    suspicion = op("Sum", *votes)
-    return op("Div", suspicion, op("Add", suspicion, calibration.threshold))
+    # Runtimes approximate Sigmoid, which would move verdicts near the threshold.
+    odds = op("Exp", op("Div", op("Sub", op("Sum", *votes), calibration.threshold), SOFTNESS))
+    return op("Div", odds, op("Add", odds, 1.0))
 
 
 def _rarity(op: Graph, rarity: Rarity, opinion: str) -> str:

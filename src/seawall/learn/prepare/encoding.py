@@ -1,6 +1,6 @@
 """Any table to a matrix of numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -83,11 +83,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if categories is None:
                 matrix[:, position] = as_numbers(frame[name]).to_numpy()
             elif not self.one_hot:
-                codes = _category_codes(text := as_text(frame[name]), categories).cast(pl.Float64)
-                matrix[:, position] = codes.fill_null(len(categories)).set(text.is_null(), None).to_numpy()
+                matrix[:, position] = _category_codes(frame[name], categories).fill_null(len(categories))
+                matrix[frame[name].is_null().arg_true(), position] = np.nan
             else:
-                codes = _category_codes(as_text(frame[name]), categories)
-                matrix[codes.is_not_null().arg_true(), position + codes.drop_nulls().cast(pl.Int64)] = 1
+                codes = _category_codes(frame[name], categories)
+                matrix[codes.is_not_null().arg_true(), position + codes.drop_nulls()] = 1
             position += len(categories) if self.one_hot and categories is not None else 1
         return matrix
 
@@ -107,13 +107,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _category_codes(text: pl.Series, categories: list[str]) -> pl.Series:
+def _category_codes(column: pl.Series, categories: list[str]) -> pl.Series:
     """Each cell's place among `categories`. Letter case counts only where it tells two of them apart."""
-    exact = text.cast(pl.Enum(categories), strict=False).to_physical()
-    folded = _folded(pl.Series(categories, dtype=pl.String))
-    if exact.null_count() == text.null_count() or folded.is_duplicated().any():
-        return exact
-    return _folded(text).cast(pl.Enum(folded), strict=False).to_physical()
+    cells = column if column.dtype == pl.String else as_text(column)
+    codes = _places(cells, categories)
+    if codes.null_count() == cells.null_count():
+        return codes
+    # Respelling is slow, so only the cells that did not match as they stand go through it.
+    odd = codes.is_null().arg_true()
+    text, folded = as_text(cells[odd]), _folded(pl.Series(categories, dtype=pl.String))
+    respelt = _places(text, categories) if folded.is_duplicated().any() else _places(_folded(text), folded)
+    return codes.scatter(odd, respelt)
+
+
+def _places(text: pl.Series, categories: Iterable[str]) -> pl.Series:
+    return text.cast(pl.Enum(categories), strict=False).to_physical().cast(pl.Int32)
 
 
 def _folded(text: pl.Series) -> pl.Series:
@@ -149,6 +157,7 @@ def is_numeric(column: pl.Series) -> bool:
 
 
 def as_numbers(column: pl.Series) -> pl.Series:
+    """Floats of a size that can be computed with, and null for gaps and infinities."""
     if is_numeric(column):
         numbers = column.cast(pl.Float64)
     else:
@@ -158,4 +167,6 @@ def as_numbers(column: pl.Series) -> pl.Series:
             raise DataError(
                 f"column {column.name} held numbers in training, but here it holds {strays[0][:40]!r}"
             )
+    if np.abs(numbers.to_numpy()).max(initial=0) <= _LARGEST:
+        return numbers
     return numbers.zip_with(numbers.is_finite(), pl.Series([np.nan])).clip(-_LARGEST, _LARGEST).fill_nan(None)

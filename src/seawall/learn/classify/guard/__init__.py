@@ -121,7 +121,7 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
             [_opinions(judges, levels[:, rows]) for judges, rows in zip(stand_ins, held, strict=True)]
         )
         truth = attack[np.concatenate(held)]
-        self.calibration_ = Calibration.fit(scores, truth, np.array([*trainers.values()]), self.false_alarms)
+        self.calibration_ = Calibration.fit(scores, truth, self.false_alarms)
         flagged = self.calibration_.scores(scores) > 0.5
         self.calibration_rows_ = int((~truth).sum())
         self.false_alarms_ = float(flagged[~truth].mean())

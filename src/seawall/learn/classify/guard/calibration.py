@@ -5,16 +5,19 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from seawall.learn.classify.base import Matrix
 from seawall.learn.classify.guard.part import Part
 
 # Where ordinary rows all score much the same, a hair's difference must not count as rare.
-_STEEPEST = 8.0
+_STEEPEST = 2.5
 _FEWEST_BEYOND = 5
 # The share of known attacks that may be given up to catch new ones.
 _AFFORDABLE = 0.003
-_DISCOUNTS = (1, 1 / 2, 1 / 4, 1 / 8)
+_DISCOUNTS = (1, 0.7, 0.5, 0.35, 0.25, 0.1)
+# With these no score rounds to 1, which would hide how sure it is.
+_REACH, SOFTNESS = 25.0, 4.0
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Rarity(Part):
         # Beyond the rows at hand the line goes on as it went, so that attacks too are ranked.
         back = max(0, len(knots) - 5)
         slope = max((heights[-1] - heights[back]) / (knots[-1] - knots[back] or 1), 1)
-        return cls(np.r_[knots, knots[-1] + 60 / slope], np.r_[heights, heights[-1] + 60])
+        return cls(np.r_[knots, knots[-1] + _REACH / slope], np.r_[heights, heights[-1] + _REACH])
 
     def of(self, scores: Matrix) -> Matrix:
         return np.interp(scores, self.knots, self.heights)
@@ -42,9 +45,9 @@ class Rarity(Part):
 
 @dataclass
 class Calibration(Part):
-    """Suspicion is the weighted sum of each judge's root of "one ordinary row in how many".
+    """Suspicion is the sum of the judges' rarities, as in Fisher's way to combine tests.
 
-    A sum lets one sure judge decide, and the root lets several doubtful ones add up.
+    So one sure judge can decide, and several doubtful ones add up.
     """
 
     rarities: list[Rarity]
@@ -52,29 +55,29 @@ class Calibration(Part):
     threshold: float
 
     @classmethod
-    def fit(cls, scores: Matrix, attack: NDArray[np.bool_], weights: Matrix, false_alarms: float) -> Self:
-        """`scores` has a row for each judge. If there are attacks, the first judge is the one that knows them."""
-        rarities = [Rarity.fit(judge[~attack]) for judge in scores]
+    def fit(cls, opinions: Matrix, attack: NDArray[np.bool_], false_alarms: float) -> Self:
+        """`opinions` has a row for each judge. If there are attacks, the first is the one that knows them."""
+        ordinary, attacks = opinions[:, ~attack], opinions[:, attack]
+        rarities = [Rarity.fit(judge) for judge in ordinary]
+        allowed = max(int(false_alarms * (ordinary.shape[1] + 1)), 1)
 
         def trusting(others: float) -> Self:
-            calibration = cls(rarities, np.r_[weights[0], weights[1:] * others], 1.0)
-            ordinary = np.sort(calibration.suspicion(scores[:, ~attack]))
-            allowed = int(false_alarms * (len(ordinary) + 1))
+            calibration = cls(rarities, np.r_[1.0, np.full(len(rarities) - 1, others)], 0.0)
             # Just above a row's own suspicion, so that rounding cannot decide for its copies.
-            calibration.threshold = float(ordinary[-max(allowed, 1)]) * (1 + 1e-6)
+            calibration.threshold = float(np.sort(calibration.suspicion(ordinary))[-allowed]) + 1e-6
             return calibration
 
         def caught(calibration: Self) -> int:
-            return int((calibration.scores(scores[:, attack]) > 0.5).sum())
+            return int((calibration.scores(attacks) > 0.5).sum())
 
+        # In a small table, two rows either way are chance.
         enough = caught(trusting(0)) - _AFFORDABLE * attack.sum() - 2
         options = [trusting(discount) for discount in _DISCOUNTS]
         return next((option for option in options if caught(option) >= enough), options[-1])
 
-    def suspicion(self, scores: Matrix) -> Matrix:
-        votes = zip(self.weights, self.rarities, scores, strict=True)
-        return np.sum([weight * np.exp(rarity.of(judge) / 2) for weight, rarity, judge in votes], axis=0)
+    def suspicion(self, opinions: Matrix) -> Matrix:
+        votes = zip(self.weights, self.rarities, opinions, strict=True)
+        return np.asarray(sum(weight * rarity.of(judge) for weight, rarity, judge in votes))
 
-    def scores(self, scores: Matrix) -> Matrix:
-        suspicion = self.suspicion(scores)
-        return suspicion / (suspicion + self.threshold)
+    def scores(self, opinions: Matrix) -> Matrix:
+        return np.asarray(expit((self.suspicion(opinions) - self.threshold) / SOFTNESS))

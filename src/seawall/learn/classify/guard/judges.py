@@ -52,6 +52,6 @@ def _forged(ordinary: Levels, random: np.random.Generator) -> Levels:
     return forged
 
 
-def panel(attacks_known: bool) -> dict[Callable[[Levels, Sides, int, np.random.Generator], Judge], float]:
-    """How to train each judge, and its weight."""
-    return {_known: 2.0, _wary: 1.0, _remote: 2.0} if attacks_known else {_wary: 1.0, _remote: 2.0}
+def panel(attacks_known: bool) -> list[Callable[[Levels, Sides, int, np.random.Generator], Judge]]:
+    """How to train each judge."""
+    return [_known, _wary, _remote] if attacks_known else [_wary, _remote]

@@ -47,15 +47,19 @@ class Neighbourhoods(Part):
         spacings = np.array([_spacings(district) for district in residents])
         native = np.arange(residents.shape[1]) < np.bincount(home, minlength=len(centres))[:, None]
         usual = max(float(spacings[native].mean()), 1.0)
-        return cls(weights, centres, residents, spacings + usual / 2, usual / 10)
+        # One stray resident must not make all that lies near it look ordinary.
+        tempered = np.sqrt(spacings * np.median(spacings, axis=1, keepdims=True))
+        return cls(weights, centres, residents, tempered + 0.3 * usual, 0.1 * usual)
 
     def scores(self, levels: Levels) -> Matrix:
         """The log of the distance to the nearest resident, over that resident's spacing."""
         points = _points(levels, self.weights)
         home, _ = nearest(points, self.centres, CAP)
         ratios = np.empty(len(points))
-        for district in np.unique(home):
-            rows = np.flatnonzero(home == district)
+        by_district = np.split(
+            np.argsort(home.astype(np.uint8), kind="stable"), np.bincount(home).cumsum()[:-1]
+        )
+        for district, rows in enumerate(by_district):
             closest, distances = nearest(points[rows], self.residents[district], CAP)
             ratios[rows] = (distances.astype(np.float64) + self.slack) / self.spacings[district, closest]
         return np.log(ratios)
