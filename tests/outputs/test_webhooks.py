@@ -6,10 +6,8 @@ import socket
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -17,32 +15,6 @@ from seawall.errors import SeawallError
 from seawall.outputs.receivers import Receiver
 from seawall.outputs.webhooks import Outbox
 from tests.incidents import HOSTILE, incident
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.keys.append(self.headers["Idempotency-Key"])
-        status, headers = self.server.answers.pop(0) if self.server.answers else (200, {})
-        if status == 200:
-            self.server.taken.append(body)
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.taken, server.answers, server.keys = [], [], []
-        server.url = f"http://127.0.0.1:{server.server_port}/s3cret"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -64,8 +36,8 @@ def fill(box, *activities):
     return box
 
 
-def ids(server):
-    return "".join(body["incident"]["id"] for body in server.taken)
+def ids(receiver):
+    return "".join(body["incident"]["id"] for body in receiver.taken)
 
 
 def until(condition):
@@ -75,47 +47,47 @@ def until(condition):
         time.sleep(0.01)
 
 
-def test_alerts_arrive_in_order_through_failures(server, outbox):
-    server.answers = [(500, {}), (404, {}), (302, {"Location": "/other"}), (429, {"Retry-After": "soon"})]
-    box = fill(outbox(server.url), "opened", "changed", "ended")
+def test_alerts_arrive_in_order_through_failures(receiver, outbox):
+    receiver.answers = [(500, {}), (404, {}), (302, {"Location": "/other"}), (429, {"Retry-After": "soon"})]
+    box = fill(outbox(receiver.url), "opened", "changed", "ended")
     assert box.drain(20) == 0
-    assert ids(server) == "012"
-    assert [body["activity"] for body in server.taken] == ["opened", "changed", "ended"]
-    assert (len(set(server.keys[:5])), len(set(server.keys))) == (1, 3)
+    assert ids(receiver) == "012"
+    assert [body["activity"] for body in receiver.taken] == ["opened", "changed", "ended"]
+    assert (len(set(receiver.keys[:5])), len(set(receiver.keys))) == (1, 3)
     assert box.counts() == {"queued": 0, "sent": 3, "retried": 4, "refused": 0, "dropped": 0}
     assert box.problems() == []
 
 
 @pytest.mark.parametrize("pause", ["600", "Fri, 01 Jan 2100 00:00:00 GMT"])
-def test_retry_after_is_honoured(server, outbox, pause):
-    server.answers = [(429, {"Retry-After": pause})]
-    box = fill(outbox(server.url), "opened")
+def test_retry_after_is_honoured(receiver, outbox, pause):
+    receiver.answers = [(429, {"Retry-After": pause})]
+    box = fill(outbox(receiver.url), "opened")
     box.start()
     until(box.problems)
-    assert (box.drain(0.3), len(server.keys)) == (1, 1)
+    assert (box.drain(0.3), len(receiver.keys)) == (1, 1)
 
 
-def test_a_refused_alert_does_not_hold_up_the_rest(server, outbox):
-    server.answers = [(400, {})]
-    box = fill(outbox(server.url), "opened", "opened")
-    assert (box.drain(20), ids(server), box.counts()["refused"]) == (0, "1", 1)
+def test_a_refused_alert_does_not_hold_up_the_rest(receiver, outbox):
+    receiver.answers = [(400, {})]
+    box = fill(outbox(receiver.url), "opened", "opened")
+    assert (box.drain(20), ids(receiver), box.counts()["refused"]) == (0, "1", 1)
 
 
-def test_a_silent_receiver_delays_no_other(server, outbox):
+def test_a_silent_receiver_delays_no_other(receiver, outbox):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        box = outbox(f"http://127.0.0.1:{silent.getsockname()[1]}/", server.url)
+        box = outbox(f"http://127.0.0.1:{silent.getsockname()[1]}/", receiver.url)
         box.start()
         fill(box, *["opened"] * 5)
         until(lambda: box.counts()["sent"] == 5)
-        assert (ids(server), box.counts()["queued"], box.counts()["retried"]) == ("01234", 5, 0)
+        assert (ids(receiver), box.counts()["queued"], box.counts()["retried"]) == ("01234", 5, 0)
 
 
-def test_a_full_queue_drops_changes_first_and_counts_them(server, outbox):
-    box = fill(outbox(server.url, capacity=3), "opened", "opened", "changed", "ended", "ended")
-    assert (box.drain(20), ids(server), box.counts()["dropped"]) == (0, "134", 2)
+def test_a_full_queue_drops_changes_first_and_counts_them(receiver, outbox):
+    box = fill(outbox(receiver.url, capacity=3), "opened", "opened", "changed", "ended", "ended")
+    assert (box.drain(20), ids(receiver), box.counts()["dropped"]) == (0, "134", 2)
 
 
-def test_alerts_outlive_a_killed_process(server, outbox, tmp_path, pytestconfig):
+def test_alerts_outlive_a_killed_process(receiver, outbox, tmp_path, pytestconfig):
     script = """if True:
         import os, pathlib, sys
         from seawall.outputs.webhooks import Outbox
@@ -123,17 +95,17 @@ def test_alerts_outlive_a_killed_process(server, outbox, tmp_path, pytestconfig)
         Outbox(pathlib.Path(sys.argv[1]), sys.argv[2:]).put(incident(id="7"), "opened")
         os.kill(os.getpid(), 9)
     """
-    command = [sys.executable, "-c", script, tmp_path / "alerts.db", server.url]
+    command = [sys.executable, "-c", script, tmp_path / "alerts.db", receiver.url]
     assert subprocess.run(command, cwd=pytestconfig.rootpath, check=False).returncode == -9
-    assert (outbox(server.url).drain(20), ids(server)) == (0, "7")
+    assert (outbox(receiver.url).drain(20), ids(receiver)) == (0, "7")
 
 
-def test_urls_stay_secret(server, outbox, tmp_path, caplog):
+def test_urls_stay_secret(receiver, outbox, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
-    server.answers = [(503, {"Retry-After": "600"})]
+    receiver.answers = [(503, {"Retry-After": "600"})]
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        box = fill(outbox(server.url, f"http://127.0.0.1:{closed.getsockname()[1]}/s3cret"), "opened")
+        box = fill(outbox(receiver.url, f"http://127.0.0.1:{closed.getsockname()[1]}/s3cret"), "opened")
         box.start()
         until(lambda: len(box.problems()) == 2)
         box.stop(5)
@@ -149,11 +121,11 @@ def test_a_bad_url_is_named_by_its_number(outbox, url):
         outbox(url)
 
 
-def test_slack_gets_text_that_cannot_mention_or_link(server, outbox):
-    box = outbox(f"slack+{server.url}", f"ocsf+{server.url}")
+def test_slack_gets_text_that_cannot_mention_or_link(receiver, outbox):
+    box = outbox(f"slack+{receiver.url}", f"ocsf+{receiver.url}")
     box.put(incident({"agent": HOSTILE}, target=HOSTILE, evidence=["<" * 5000] * 9), "opened")
     assert box.drain(20) == 0
-    message, finding = sorted(server.taken, key=lambda body: "class_uid" in body)
+    message, finding = sorted(receiver.taken, key=lambda body: "class_uid" in body)
     assert finding["class_uid"] == 2004
     assert "<" not in json.dumps(message)
     assert "&lt;!channel&gt;" in message["text"]

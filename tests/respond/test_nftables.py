@@ -1,13 +1,9 @@
 """Real nftables, between two network namespaces that exist only for these tests."""
 
-import ctypes
 import json
 import os
 import socket
-import subprocess
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -16,38 +12,15 @@ import pytest
 from seawall.errors import SeawallError
 from seawall.respond.enforcer import Enforcer
 from seawall.settings import Settings
-from tests.conftest import missing
 from tests.incidents import incident, result
+from tests.namespaces import Host
 
-NEW_NETWORK = 0x40000000
 NAMES = ("target", "attacker", "friend", "visitor")
 FAMILIES = {
     4: ("198.51.100.1", "198.51.100.66", "198.51.100.67", "198.51.100.200"),
     6: ("2001:db8::1", "2001:db8:0:6::66", "2001:db8:0:6::67", "2001:db8:0:7::1"),
 }
 GANGS = {4: "198.51.100.64/28", 6: "2001:db8:0:6::/64"}
-
-
-class Host:
-    """A thread with a network namespace to itself. Its sockets and child processes are in there too."""
-
-    def __init__(self, stack):
-        self._thread = stack.enter_context(ThreadPoolExecutor(1))
-        if self.do(ctypes.CDLL(None).unshare, NEW_NETWORK):
-            missing("making a network namespace takes root")
-        self.id = self.do(threading.get_native_id)
-
-    def do(self, work, *arguments, **options):
-        return self._thread.submit(work, *arguments, **options).result()
-
-    def run(self, command, text=""):
-        return self.do(subprocess.check_output, command.split(), input=text, text=True)
-
-    def socket(self, address, port=0, kind=socket.SOCK_DGRAM, protocol=0):
-        made = self.do(socket.socket, socket.AF_INET6 if ":" in address else socket.AF_INET, kind, protocol)
-        made.bind((address, port))
-        made.settimeout(10)
-        return made
 
 
 @pytest.fixture(scope="module")

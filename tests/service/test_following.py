@@ -7,7 +7,9 @@ import sqlite3
 import time
 from contextlib import closing
 
+import boto3
 import pytest
+from moto.server import ThreadedMotoServer
 
 from seawall.simulate import write
 
@@ -139,3 +141,46 @@ def test_a_state_that_cannot_be_used_is_refused_and_left_alone(watch, run, tmp_p
     message = run("watch", tmp_path / "log", "--state", database.parent, status=1, timeout=60).stderr
     assert {"newer": "format 99", "garbage": "not a database", "busy": "another seawall"}[damage] in message
     assert database.read_bytes() == before
+
+
+def test_a_model_says_what_it_says_in_a_scan(watch, run, scanned, tmp_path):
+    log = write("port_scan", "zeek", tmp_path, seed=1)[0]
+    # A kind of traffic that no shape shows.
+    lines = log.read_text().splitlines(True)
+    (tmp_path / "labels.csv").write_text("port,label\n53,tunnel\n")
+    run("train", log, "--labels", tmp_path / "labels.csv", "-o", tmp_path / "model")
+    expected = scanned(log, model=tmp_path / "model")
+    assert "model" in [it["kind"] for it in expected["incidents"]]
+    head = [line for line in lines if line[0] == "#" and not line.startswith("#close")]
+    rows = [line for line in lines if line[0] != "#"]
+    growing = tmp_path / "growing.log"
+    growing.write_text("".join(head))
+    for part in (len(rows) // 2, len(rows)):
+        append(growing, "".join(rows[growing.read_text().count("\n") - len(head) : part]))
+        service = watch(growing, "--model", tmp_path / "model", "--state", tmp_path / "state")
+        found = service.summary(flows=part)
+        service.kill()
+    assert (found["incidents"], found["notices"]) == (expected["incidents"], expected["notices"])
+
+
+def test_a_bucket_prefix_is_polled_and_no_object_is_read_twice(watch, flow_log, scanned, tmp_path, request):
+    header, lines = flow_log
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    request.addfinalizer(server.stop)
+    keys = {"aws_access_key_id": "a", "aws_secret_access_key": "b"}
+    url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    environment = os.environ | {name.upper(): value for name, value in keys.items()}
+    environment |= {"AWS_ENDPOINT_URL": url, "AWS_EC2_METADATA_DISABLED": "true"}
+    s3 = boto3.client("s3", region_name="us-east-1", endpoint_url=url, **keys)
+    s3.create_bucket(Bucket="watched")
+    for end in (20_000, 40_000):
+        for at in range(end - 20_000, end, 2000):
+            text = header + "".join(lines[at : at + 2000])
+            (tmp_path / f"{at}.log").write_text(text)
+            s3.put_object(Bucket="watched", Key=f"logs/{at}.log.gz", Body=gzip.compress(text.encode()))
+        service = watch("s3://watched/logs/", "--state", tmp_path / "state", env=environment)
+        found = service.summary(flows=end)
+        service.kill()
+    expected = scanned(tmp_path / "*.log")
+    assert (found["totals"], found["incidents"]) == (expected["totals"], expected["incidents"])

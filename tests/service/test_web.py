@@ -36,3 +36,36 @@ def test_a_token_guards_all_but_the_health_check(watch, tmp_path):
 
 def test_no_other_address_is_served_without_a_token(run, tmp_path):
     assert "needs a token" in run("watch", tmp_path, "--http", "0.0.0.0:0", status=1, timeout=60).stderr
+
+
+def test_a_dead_receiver_stalls_nothing_and_its_alerts_outlive_a_kill(watch, receiver, tmp_path):
+    log = write("udp_flood", "zeek", tmp_path)[0]
+    arguments = (log, "--state", tmp_path / "state", "--webhook", receiver.url)
+    receiver.answers += [(503, {"Retry-After": "1"})] * 999
+    service = watch(*arguments)
+    (incident,) = service.summary(flows=1)["incidents"]
+    assert "503" in service.until(lambda: service.summary()["warnings"])[0]
+    service.kill()
+    receiver.answers.clear()
+    watch(*arguments).until(lambda: receiver.taken)
+    assert (receiver.taken[0]["activity"], receiver.taken[0]["incident"]) == ("opened", incident)
+
+
+def test_the_live_page_in_a_browser(watch, browser, tmp_path):
+    log = write("http_flood", "access-log", tmp_path, history=70)[0]
+    hostile = log.with_name("<img src=x onerror=hacked=1>.log")
+    hostile.write_text(log.read_text().replace("Mozilla/5.0", "</script><script>hacked=1</script>"))
+    service = watch(hostile)
+    service.summary(requests=1)
+    page, trouble = browser.new_page(), []
+    page.on("pageerror", trouble.append)
+    page.on("console", lambda message: trouble.append(message.text))
+    page.goto(service.url)
+    assert all(words in page.inner_text("body") for words in ("HTTP flood", hostile.name, "Sources"))
+    assert (trouble, page.evaluate("window.hacked"), page.locator("form, img").count()) == ([], None, 0)
+    # The same port under another name is another site.
+    page.goto(service.url.replace("127.0.0.1", "localhost") + "healthz")
+    assert (
+        page.evaluate("url => fetch(url).then(() => 'read', () => 'refused')", service.url + "api/summary")
+        == "refused"
+    )

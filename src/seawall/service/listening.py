@@ -120,7 +120,7 @@ class Listener(Feed):
         )
         if not allowed.all():
             self.account.skip("datagram from an exporter that is not allowed", int((~allowed).sum()))
-        return datagrams[allowed]
+        return datagrams.compress(allowed)
 
     def _delivered(self, lots: Iterator[pl.DataFrame]) -> Iterator[Delivery]:
         for flows in lots:

@@ -24,6 +24,7 @@ class Mitigator(AbstractContextManager["Mitigator"]):
         self._enforcer = Enforcer(target, folder, settings, (), lifetime)
         self._enforcer.reconcile()
         self.active: list[dict[str, Any]] = self._enforcer.active()
+        self.problem: str | None = None
         self._view: View | None = None
         self._applied: dict[str, tuple[Incident, float]] = {}
         self._told: set[str] = set()
@@ -51,8 +52,9 @@ class Mitigator(AbstractContextManager["Mitigator"]):
                 if self._view:
                     self._apply(self._view)
                 self._enforcer.reconcile()
-                self.active = self._enforcer.active()
+                self.active, self.problem = self._enforcer.active(), None
             except SeawallError as error:
+                self.problem = str(error)
                 self._tell(str(error))
 
     def _apply(self, view: View) -> None:
@@ -67,9 +69,9 @@ class Mitigator(AbstractContextManager["Mitigator"]):
             if not before or (
                 incident.end > before.end and time.time() - at > (self._lifetime / 4 if same else 5)
             ):
-                self._applied[incident.id] = incident, time.time()
                 for sentence in self._enforcer.apply(incident):
                     self._tell(sentence)
+                self._applied[incident.id] = incident, time.time()
 
     def _tell(self, sentence: str) -> None:
         if sentence not in self._told:

@@ -49,7 +49,9 @@ def main() -> None:
     sockets = [socket.socket(fileno=int(number)) for number in sys.argv[1:]]
     lots: queue.Queue[bytes] = queue.Queue(MAX_WAITING_LOTS)
     threading.Thread(target=_pass_on, args=(lots,), daemon=True).start()
-    buffer, places, size, shed, told, due = memoryview(bytearray(_LOT_BYTES + _LARGEST)), [], 0, 0, 0, 0.0
+    buffer = memoryview(bytearray(_LOT_BYTES + _LARGEST))
+    places: list[bytes] = []
+    size, shed, told, due = 0, 0, 0, 0.0
     for each in sockets:
         each.setblocking(False)
     # Standard input closes when the service ends, however it ends.

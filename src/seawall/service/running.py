@@ -57,8 +57,14 @@ def watch(engine: Engine, plan: Plan) -> None:
         watcher = Watcher(
             engine, state, plan.silent_after, None if plan.lateness is None else int(plan.lateness * SECOND)
         )
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: watcher.stopping.set())
+
+        def stop(number: int, _: object) -> None:
+            watcher.stopping.set()
+            # A second signal ends it at once, which the state survives.
+            signal.signal(number, signal.SIG_DFL)
+
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
         feeds = _feeds(engine, plan, watcher, stack)
 
         outbox = Outbox(state.folder / "alerts.db", plan.webhooks)
@@ -94,6 +100,10 @@ def watch(engine: Engine, plan: Plan) -> None:
         def extras() -> dict[str, Any]:
             return {
                 "applied": mitigator.active if mitigator else [],
+                "warnings": [
+                    *outbox.problems(),
+                    *([mitigator.problem] if mitigator and mitigator.problem else []),
+                ],
                 "alerts": outbox.counts() if plan.webhooks else {},
             }
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from isal import isal_zlib
+
 from seawall.databases import Database
 from seawall.errors import SeawallError
-from seawall.files import zstd
 from seawall.results import Report
 from seawall.service.snapshots import decode, encode
 
@@ -52,7 +53,7 @@ class State:
                 "SELECT id, status, stored FROM reports ORDER BY status = 'final', start DESC"
             ).fetchmany(10 * MOST_SHOWN)
         try:
-            blobs = {name: zstd.decompress(data) for name, data in packed}
+            blobs = {name: isal_zlib.decompress(data) for name, data in packed}
             reports = {id: Filed(decode(json.loads(stored), {}), status) for id, status, stored in rows}
             return decode(json.loads(trees[0][0]), blobs) if trees else None, reports
         except Exception as error:
@@ -69,7 +70,7 @@ class State:
             tables.executemany("DELETE FROM blobs WHERE name = ?", ([name] for name in stored - blobs.keys()))
             tables.executemany(
                 "INSERT INTO blobs VALUES (?, ?)",
-                ((name, zstd.compress(blobs[name], 1)) for name in blobs.keys() - stored),
+                ((name, isal_zlib.compress(blobs[name], 1)) for name in blobs.keys() - stored),
             )
             tables.execute("REPLACE INTO checkpoint VALUES (1, ?)", [tree])
             tables.executemany("DELETE FROM reports WHERE id = ?", ([id] for id in withdrawn))

@@ -135,7 +135,8 @@ class Watcher:
         return f"exporters {moment // MINUTE}" if len(self._tracks) < MAX_TRACKS else None
 
     def _publish(self) -> None:
-        judges, current, screened = [], {}, Screened()
+        judges, screened = [], Screened()
+        current: dict[str, Filed] = {}
         for name, track in self._tracks.items():
             with self._summaries.pop(name, None) or Summaries() as summaries:
                 track.settle(self.engine, summaries)

@@ -51,7 +51,7 @@ class Web:
             )
 
     def start(self, view: Callable[[], View], extras: Callable[[], dict[str, Any]]) -> None:
-        """`extras` gives the applied rules and the alerts' counts."""
+        """`extras` gives the applied rules, the alerts' counts and what goes wrong with either."""
         registry = CollectorRegistry()
         registry.register(_Metrics(view, extras))
         ProcessCollector(registry=registry)
