@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from seawall.cli.learning import Data, Label, Normal, Report, check_output
+from seawall.cli.learning import Data, FalseAlarms, Label, Normal, Report, check_output
 from seawall.console import tell
 
 
@@ -42,6 +42,7 @@ def compare(
     withhold: Annotated[
         list[str] | None, Option("--family", metavar="NAME", help="Withhold this family, not each in turn.")
     ] = None,
+    false_alarms: FalseAlarms = None,
     sample: Annotated[
         int | None, Option(min=20, metavar="ROWS", help="Train on a sample of this many rows, to save time.")
     ] = None,
@@ -112,7 +113,9 @@ def compare(
     )
     tell_inputs([*arena.data.inputs, *(arena.test.inputs if test else ())], arena.audit.dropped)
     with_variants = bool(report) if variants is None else variants
-    result = comparing.compare(arena, names, variants=with_variants, workers=workers)
+    result = comparing.compare(
+        arena, names, false_alarms=false_alarms, variants=with_variants, workers=workers
+    )
     for message in dict.fromkeys(line for entry in result.results for line in entry.runs[0].messages):
         tell(message)
     if as_json and result.audit.give_aways:

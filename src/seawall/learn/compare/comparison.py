@@ -1,11 +1,13 @@
 """Running every recipe on every split."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
 
 import polars as pl
 from joblib import Parallel, cpu_count, delayed
 
 from seawall.console import progress
+from seawall.errors import SeawallError
 from seawall.learn.compare.arena import Arena
 from seawall.learn.compare.contenders import line_up, variants_of
 from seawall.learn.compare.protocols import PROTOCOLS
@@ -20,7 +22,12 @@ _USUAL_WORKERS = 4
 
 
 def compare(
-    arena: Arena, recipes: Sequence[str] = ("default",), *, variants: bool = False, workers: int | None = None
+    arena: Arena,
+    recipes: Sequence[str] = ("default",),
+    *,
+    false_alarms: float | None = None,
+    variants: bool = False,
+    workers: int | None = None,
 ) -> Comparison:
     """Train and test `recipes` on the arena's splits, beside boosted trees and the majority class."""
     names = line_up(recipes)
@@ -30,7 +37,7 @@ def compare(
     jobs = list(
         dict.fromkeys([*jobs, *((form, 0) for changes in forms.values() for form in changes.values())])
     )
-    done = dict(zip(jobs, _run_all(arena, jobs, workers), strict=True))
+    done = dict(zip(jobs, _run_all(arena, jobs, false_alarms, workers), strict=True))
     entries = [summarise(name, [done[name, run] for run in runs]) for name in names]
     for entry in entries:
         entry.variants = [
@@ -55,13 +62,20 @@ def compare(
     )
 
 
-def _run_all(arena: Arena, jobs: list[tuple[str, int]], workers: int | None) -> Iterator[Run]:
+def _run_all(
+    arena: Arena, jobs: list[tuple[str, int]], false_alarms: float | None, workers: int | None
+) -> Iterator[Run]:
     side_by_side = min(workers or min(cpu_count(), _USUAL_WORKERS), len(jobs))
     parallel = Parallel(side_by_side, return_as="generator", batch_size=1, max_nbytes=None)
     with progress("Comparing", len(jobs)) as advance:
-        for run in parallel(delayed(Trial.run)(arena.trial(*job)) for job in jobs):
-            advance(1)
-            yield run
+        try:
+            for run in parallel(delayed(Trial.run)(arena.trial(*job), false_alarms) for job in jobs):
+                advance(1)
+                yield run
+        except BrokenProcessPool as error:
+            raise SeawallError(
+                "a worker was killed, perhaps for want of memory: try fewer --workers, or --sample"
+            ) from error
 
 
 def _class_rows(labels: pl.Series) -> dict[str, int]:

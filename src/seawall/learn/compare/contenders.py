@@ -7,8 +7,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 
 from seawall.errors import SeawallError
-from seawall.learn.classify import GridTuner, SwarmTuner
-from seawall.learn.recipes import recipe
+from seawall.learn.classify import GridTuner, GuardClassifier, SwarmTuner
+from seawall.learn.recipes import recipe, set_budget
 from seawall.learn.select import SwarmSelector
 from seawall.learn.settings import parse_value
 
@@ -16,8 +16,11 @@ MAJORITY, TREES = "majority", "trees"
 _PARTS = ("selector", "classifier", "tuner")
 
 
-def build(name: str, seed: int = 0) -> Any:
-    """The pipeline for a name such as `edos-ml` or `edos-ml:classifier=svm,classify.C=1`."""
+def build(name: str, seed: int = 0, false_alarms: float | None = None) -> Any:
+    """The pipeline for a name such as `edos-ml` or `edos-ml:classifier=svm,classify.C=1`.
+
+    `false_alarms` is the budget, for a recipe that keeps to one.
+    """
     if name == MAJORITY:
         return Pipeline([("classify", DummyClassifier())])
     base, _, changes = name.partition(":")
@@ -35,7 +38,10 @@ def build(name: str, seed: int = 0) -> Any:
             options[key].append(value)
         else:
             options["settings"][key] = parse_value(value)
-    return recipe(base, **options, random_state=seed)
+    pipeline = recipe(base, **options, random_state=seed)
+    if isinstance(pipeline[-1], GuardClassifier):
+        set_budget(pipeline, false_alarms)
+    return pipeline
 
 
 def line_up(recipes: Sequence[str]) -> list[str]:

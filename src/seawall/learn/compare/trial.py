@@ -38,8 +38,8 @@ class Trial:
     families: bool
     in_detail: bool
 
-    def run(self) -> Run:
-        pipeline = build(self.name, self.seed)
+    def run(self, false_alarms: float | None = None) -> Run:
+        pipeline = build(self.name, self.seed, false_alarms)
         # Trials run side by side, so their messages are collected and their progress bars stay off.
         with _one_thread(), redirect_stderr(io.StringIO()) as said:
             start = time.process_time()
