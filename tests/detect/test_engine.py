@@ -10,7 +10,6 @@ from seawall import scanning
 from seawall.engine import Summaries
 from seawall.simulate import FORMATS, scenarios, write
 
-
 FLOW_FORMATS = [name for name in FORMATS if name != "access-log"]
 BRIEF_ATTACKS = [name for name, event in scenarios.NETWORK.events.items() if not event.needs_history]
 
@@ -22,7 +21,9 @@ def outcome(source, **options):
 @pytest.fixture(scope="module")
 def bad_day(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bad-day")
-    logs = {name: write("bad-day", name, folder / name, seed=3)[0] for name in ("aws-vpc", "zeek", "access-log")}
+    logs = {
+        name: write("bad-day", name, folder / name, seed=3)[0] for name in ("aws-vpc", "zeek", "access-log")
+    }
     # A drain is too many packets for a quick capture.
     return logs | {"pcap": write("syn_flood,port_scan", "pcap", folder / "pcap", seed=3, size=200)[0]}
 

@@ -29,15 +29,29 @@ class Vouched:
             real=pl.col("answered") & ~pl.col("icmp") & (pl.col("reply_payload") > 0),
         ).filter("real")
         for end in ("src", "dst"):
-            _vouch(
-                *(np.array(half) for half in addresses.split(real[end])), np.array(real["minute"]), self.since
-            )
+            self._add(real[end], real["minute"])
+
+    def with_browsers(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Say of each row of requests whether its client `browses`: it has, by then, loaded a page's files."""
+        loads = rows.select("src", "window", "asset", "referred").filter("asset", pl.col("referred") > 0)
+        loads = loads.filter(key_of(("window", "src")).is_duplicated())
+        self._add(loads["src"], loads.select(MINUTE_OF_WINDOW).to_series())
+        since = self._since(rows)
+        return rows.with_columns(browses=(since > 0) & (since <= MINUTE_OF_WINDOW))
+
+    def _add(self, hosts: pl.Series, minutes: pl.Series) -> None:
+        high, low = map(np.array, addresses.split(hosts))
+        _vouch(high, low, np.array(minutes), self.since)
+
+    def _since(self, rows: pl.DataFrame) -> pl.Expr:
+        slots = np.empty(len(rows), np.int64)
+        high, low = map(np.array, addresses.split(rows["src"]))
+        _slots(high, low, slots)
+        return pl.lit(pl.Series(self.since[slots]))
 
     def marked(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Say of each row whether its source was vouched for before the minute in which it was claimed."""
-        slots = np.empty(len(rows), np.int64)
-        _slots(*(np.array(half) for half in addresses.split(rows["src"])), slots)
-        since = pl.lit(pl.Series(self.since[slots]))
+        since = self._since(rows)
         return rows.with_columns(vouched=(since > 0) & (since <= (pl.col("claimed_at") - 1) // MINUTE))
 
 

@@ -58,6 +58,7 @@ class Judge:
             # A web server's private client is more often its load balancer than a culprit, so only the user can say.
             rows = rows.with_columns(src_own=addresses.within(pl.col("src"), settings.protect), dst_own=True)
             self.coverage.add_requests(rows)
+            rows = bench.memory.vouched.with_browsers(rows)
         bench.memory.clock.advance(
             clock.select(MINUTE_OF_WINDOW.unique(maintain_order=True)).to_series().to_numpy()
         )

@@ -1,6 +1,7 @@
 """The fewest rules that stop the most of an incident, each measured on the records."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from seawall.results import Incident, Rule
 
 ENOUGH, MOST_COLLATERAL = 0.9, 0.001
 MAX_SOURCES, MAX_PORTS = 5000, 12
+_BENEFIT_OF_DOUBT = 0.03
 _AMOUNT, _SRC = pl.col("amount"), pl.col("src")
 _SCANS = ("port_scan", "host_sweep")
 
@@ -20,7 +22,8 @@ def propose(finding: Finding, spared: Sequence[addresses.Network]) -> list[Rule]
     incident = finding.report
     assert isinstance(incident, Incident)
     assert finding.bystanders is not None
-    weighs = "reply_bytes" if incident.kind == "cost_abuse" and finding.family == "drain" else "packets"
+    by_bytes = finding.family == "drain" and not finding.usage.scales
+    weighs = "reply_bytes" if by_bytes else "packets"
     attack = finding.sample.with_columns(amount=(pl.col(weighs) * pl.col("weight")).clip(1))
     others = finding.bystanders
     if finding.family == "surge":
@@ -29,16 +32,26 @@ def propose(finding: Finding, spared: Sequence[addresses.Network]) -> list[Rule]
             pl.max("last") - pl.min("first")
         ).item() / 2
         visitors = attack.filter(~returns).with_columns(conversations="packets", answered=True, arrives=True)
-        attack, others = attack.filter(returns), visitors
+        regulars = attack.filter(returns)
+        # If each burst brings new addresses, those who stay are monitors and ordinary clients.
+        if 2 * _total(regulars) < _total(attack):
+            limit = _softer(attack, visitors, incident, None)
+            return [_measured(limit, attack, visitors)] if limit else []
+        attack, others = regulars, visitors
     if attack.is_empty():
         return []
     logged = "path" in attack
+    if logged and not incident.target.endswith("/*") and incident.kind != "path_scan":
+        # Whoever never asked for the path under attack was caught up in it by chance.
+        aimed = (pl.concat_str("host", "path", ignore_nulls=True) == incident.target).any().over("src")
+        if _total(attack.filter(aimed)) >= ENOUGH * _total(attack):
+            attack = attack.filter(aimed)
     target = None if logged else _prefix(incident.target)
     blockable = _blockable(attack, others, incident, spared)
     if logged or attack["answered"].any():
         # A bot's requests from before its habit showed are no bystander's.
         others = others.filter(~_SRC.is_in(blockable.implode()))
-    by_source = _source_rule(blockable, others, attack, target, incident.kind)
+    by_source = _source_rule(blockable, others, attack, target, incident.kind, spared)
     signatures = list(
         _request_signatures(attack, others, incident)
         if logged
@@ -46,10 +59,10 @@ def propose(finding: Finding, spared: Sequence[addresses.Network]) -> list[Rule]
     )
 
     chosen: list[Rule] = []
-    left, total = attack, attack["amount"].sum()
+    left, total = attack, _total(attack)
     harmed = 0.0
     for rule in [*signatures, *by_source] if not logged or _rotates(attack) else [*by_source, *signatures]:
-        stopped, collateral = left.filter(_matches(rule))["amount"].sum() / total, _collateral(rule, others)
+        stopped, collateral = _total(left.filter(_matches(rule))) / total, _collateral(rule, others)
         # A signature that stops only a part is worth having where sources cannot do the whole.
         if (
             stopped >= (0.05 if chosen or rule.sources or not by_source else ENOUGH)
@@ -57,11 +70,15 @@ def propose(finding: Finding, spared: Sequence[addresses.Network]) -> list[Rule]
         ):
             chosen.append(_measured(rule, attack, others))
             left, harmed = left.filter(~_matches(rule)), harmed + collateral
-        if left["amount"].sum() <= (1 - ENOUGH) / 2 * total:
+        if _total(left) <= (1 - ENOUGH) / 2 * total:
             return chosen
-    if left["amount"].sum() > (1 - ENOUGH) * total and (softer := _softer(left, others, incident, target)):
+    if _total(left) > (1 - ENOUGH) * total and (softer := _softer(left, others, incident, target)):
         chosen.append(_measured(softer, attack, others))
     return chosen
+
+
+def _total(rows: pl.DataFrame) -> float:
+    return float(rows["amount"].sum())
 
 
 def _prefix(target: str) -> str:
@@ -70,11 +87,11 @@ def _prefix(target: str) -> str:
 
 def _leading(rows: pl.DataFrame, column: str, most: int = MAX_PORTS) -> list:  # type: ignore[type-arg]
     """The few values that hold nearly all of the rows' amount, or none if no few do."""
-    shares = rows.group_by(column).agg(_AMOUNT.sum() / rows["amount"].sum()).drop_nulls()
+    shares = rows.group_by(column).agg(_AMOUNT.sum() / _total(rows)).drop_nulls()
     if shares[column].dtype.is_signed_integer():
         shares = shares.filter(pl.col(column) >= 0)
     top = shares.filter(_AMOUNT >= 0.01).sort(_AMOUNT, column, descending=(True, False)).head(most)
-    return sorted(top[column]) if top["amount"].sum() >= 0.6 else []
+    return sorted(top[column]) if _total(top) >= 0.6 else []
 
 
 def _packet_signatures(attack: pl.DataFrame, incident: Incident, target: str | None) -> Iterator[Rule]:
@@ -121,7 +138,7 @@ def _rotates(attack: pl.DataFrame) -> bool:
     """Whether most sources are gone again after a small part of the attack."""
     lives = attack.group_by("src").agg(_AMOUNT.sum(), life=pl.max("last") - pl.min("first"))
     whole = attack.select(pl.max("last") - pl.min("first")).item()
-    return bool(lives.filter(pl.col("life") < whole / 4)["amount"].sum() > lives["amount"].sum() / 2)
+    return bool(_total(lives.filter(pl.col("life") < whole / 4)) > _total(lives) / 2)
 
 
 def _blockable(
@@ -143,12 +160,17 @@ def _blockable(
             & (pl.sum("packets") >= (1 if incident.kind == "amplification" else 20))
         )
     sources = (
-        attack.group_by("src").agg(_AMOUNT.sum(), real=real).filter("real", ~addresses.within(_SRC, spared))
+        attack.group_by("src")
+        .agg(_AMOUNT.sum(), real=real, windows=pl.col("window").n_unique())
+        .filter("real", ~addresses.within(_SRC, spared))
     )
     if incident.sources.forged:
         return sources["src"].clear()
-    # Those that add next to nothing are most likely ordinary clients, caught up in the count.
-    sources = sources.filter(cdns.names(sources["src"]).is_null()).filter(_AMOUNT >= 0.1 * _AMOUNT.median())
+    sources = sources.filter(cdns.names(sources["src"]).is_null()).sort(_AMOUNT, "src")
+    # Those that add next to nothing, or pass through while the rest stay, are most likely ordinary clients.
+    typical = _AMOUNT.filter(_AMOUNT.cum_sum() >= _AMOUNT.sum() / 2).min()
+    doubtful = (_AMOUNT < 0.1 * typical) | (pl.col("windows") == 1) & (pl.median("windows") >= 3)
+    sources = sources.filter(~doubtful | ((_AMOUNT * doubtful).cum_sum() > _BENEFIT_OF_DOUBT * _AMOUNT.sum()))
     if "tcp" in attack:
         sources = sources.filter(
             ~_SRC.is_in(others.filter("answered", "arrives")["src"].implode())
@@ -158,12 +180,26 @@ def _blockable(
 
 
 def _source_rule(
-    sources: pl.Series, others: pl.DataFrame, attack: pl.DataFrame, target: str | None, kind: str
+    sources: pl.Series,
+    others: pl.DataFrame,
+    attack: pl.DataFrame,
+    target: str | None,
+    kind: str,
+    spared: Sequence[addresses.Network],
 ) -> list[Rule]:
     if sources.is_empty():
         return []
     subnet = addresses.subnet(_SRC)
-    innocent = others.filter(~_SRC.is_in(sources.implode())).select(subnet.unique()).to_series()
+    kept_out = pl.col("src_own") | (
+        pl.col("vouched") & ~pl.col("answered") if "answered" in attack else False
+    )
+    unlisted = pl.concat([others.select("src"), attack.filter(kept_out).select("src")])
+    named = pl.DataFrame({"src": [addresses.number(net[0]) for net in spared]}, {"src": pl.UInt128})
+    innocent = (
+        pl.concat([unlisted.filter(~_SRC.is_in(sources.implode())), named])
+        .select(subnet.unique())
+        .to_series()
+    )
     # An IPv6 host can take any address of its /64, and a /24 full of attackers is one rule and not many.
     whole = (~addresses.is_ipv4(_SRC) | (pl.len().over(subnet) >= 8)) & ~subnet.is_in(innocent.implode())
     blocks = (
@@ -185,7 +221,7 @@ def _source_rule(
         ]
     protocols = _leading(attack, "protocol", 1)
     ports = _leading(attack, "port") if protocols in ([TCP], [UDP]) else []
-    narrow = attack.filter(pl.col("port").is_in(ports))["amount"].sum() >= 0.98 * attack["amount"].sum()
+    narrow = _total(attack.filter(pl.col("port").is_in(ports))) >= 0.98 * _total(attack)
     return [
         Rule(
             action="drop",
@@ -213,7 +249,7 @@ def _softer(left: pl.DataFrame, others: pl.DataFrame, incident: Incident, target
         return None
     rows = left.filter(protocol=protocols[0])
     ported = protocols[0] in (TCP, UDP)
-    ports = (
+    ports: dict[str, Any] = (
         {"source_ports": _leading(rows, "src_port")}
         if incident.kind == "amplification"
         else {"target_ports": _leading(rows, "port")}
@@ -223,7 +259,7 @@ def _softer(left: pl.DataFrame, others: pl.DataFrame, incident: Incident, target
         target=target,
         protocol=protocols[0],
         **(ports if ported else {}),
-    )  # type: ignore[arg-type]
+    )
     if rule.action == "limit":
         # Room for three times what others sent in their busiest minute.
         busiest = (
@@ -273,7 +309,7 @@ def _measured(rule: Rule, attack: pl.DataFrame, others: pl.DataFrame) -> Rule:
         matched = matched.with_columns(
             amount=pl.when(pl.len().over("src") == 1).then(_AMOUNT / pl.col("weight")).otherwise(_AMOUNT)
         )
-    stops = float(matched["amount"].sum() / attack["amount"].sum())
+    stops = _total(matched) / _total(attack)
     return rule.model_copy(
         update={"stops": round(stops, 4), "collateral": round(_collateral(rule, others), 5)}
     )

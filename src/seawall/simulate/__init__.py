@@ -52,7 +52,7 @@ def write(
         raise SeawallError("requests mix only into access logs, and flows only into flow logs or captures")
     else:
         table = real.events_for(records, scenario, seed, size)
-    if name == "pcap" and table["packets"].sum() + table["reply_packets"].sum() > MAX_PACKETS:
+    if name == "pcap" and (table["packets"] + table["reply_packets"]).sum() > MAX_PACKETS:
         raise SeawallError(
             f"as a capture this would be over {MAX_PACKETS:,} packets; give a smaller --size or a log format"
         )

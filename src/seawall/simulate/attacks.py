@@ -132,7 +132,7 @@ def brute_force(period: Period) -> pl.DataFrame:
     ends = (
         at,
         period.rng.uniform(2, 5, len(at)),
-        period.strangers(at, period.rng.integers(1, 5)),
+        period.strangers(at, int(period.rng.integers(1, 5))),
         BASTION,
         period.ports(at),
         22,

@@ -35,7 +35,7 @@ def visits(period: Period, server: int, share: float) -> pl.DataFrame:
 
 
 def _lookups(period: Period, at: Any, clients: Any) -> pl.DataFrame:
-    sizes = {"size": period.sizes(at, 40, 0.2), "reply_size": period.sizes(at, 110, 0.4)}
+    sizes: dict[str, Any] = {"size": period.sizes(at, 40, 0.2), "reply_size": period.sizes(at, 110, 0.4)}
     return datagrams(at, 0.002, clients, RESOLVER, period.ports(at), 53, replies=1, **sizes)
 
 

@@ -43,7 +43,7 @@ class Period:
 
     def arrivals(self, per_second: float) -> Times:
         """Random times that follow the load."""
-        seconds = self.start + np.arange(np.ceil(self.seconds))
+        seconds: Times = self.start + np.arange(np.ceil(self.seconds), dtype=np.float64)
         times = np.repeat(seconds, self.rng.poisson(per_second * self.load(seconds)))
         return np.sort(times + self.rng.random(len(times)))
 

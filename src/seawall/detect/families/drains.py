@@ -8,7 +8,7 @@ from seawall.detect.families import habits, sites
 from seawall.detect.findings import Facts, Story
 from seawall.detect.memory import Memory
 from seawall.detect.ports import WEB
-from seawall.detect.rules import PORT_SUMS, RECONNECTS, WEIGHT, Family, Limit, Rule
+from seawall.detect.rules import PORT_SUMS, RECONNECTS, WEIGHT, Family, Limit, Rule, among, key_of
 from seawall.records import MINUTE
 from seawall.words import count, number, size, some, span
 
@@ -75,23 +75,50 @@ def _tell_flows(facts: Facts) -> Story:
     return Story("cost_abuse", "low", evidence, ["the host served it all, so only the bill shows it"])
 
 
+_LARGE = _BYTES >= 1_000_000 * _REQUESTS
 _REQUEST_HABITS = [
     Rule(kind="asks again", keys=(*_CLIENT, "port"), distinct=Limit(_STRETCH, 3, "stretches")),
-    # A crawler stays too, but says what it is and asks for each thing once.
+    Rule(
+        kind="takes a large file again",
+        keys=(*_CLIENT, "port"),
+        where=_LARGE & (pl.col("referred") == 0),
+        distinct=Limit(_STRETCH, 2, "stretches"),
+    ),
+    # A crawler stays too, but says what it is. So does a viewer, who takes a video in segments.
     Rule(
         kind="keeps taking large files",
         keys=_CLIENT,
-        where=(_BYTES >= 1_000_000 * _REQUESTS)
-        & ~pl.col("agent").str.contains("(?i)bot|spider|crawl").fill_null(False),
+        where=_LARGE
+        & ~sites.CRAWLER
+        & ~pl.col("browses")
+        & ~pl.col("path").str.contains(r"\.(ts|m4s)$").fill_null(False),
         distinct=Limit(_STRETCH, 4, "stretches"),
     ),
 ]
 
 
 def _select_requests(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
-    costly = rows.filter((_BYTES >= 20_000) | (pl.col("busy") >= 200))
+    browsers = rows.select("window", "width", "dst", "src", "browses").filter("browses")
+    browsers = browsers.filter(key_of(("window", *_CLIENT)).is_first_distinct())
+    minutes = memory.windows("browsers", browsers, ["dst"], pl.lit(1))
+    crowds = minutes.filter(pl.col("amount") >= 4 * pl.col("usual").clip(10))
+    # People reload a page too. A few who never stop are a drain, and very many are a crowd.
+    in_crowd = pl.col("browses") & ~_LARGE & among(key_of(("window", "dst")), crowds)
+    # A log need not show which requests are expensive. Then only their number can.
+    plain = ~pl.col("asset") & ~pl.col("browses") & (pl.col("ok") > 0)
+    minutes = memory.windows("plain", rows, ["dst"], _REQUESTS * plain)
+    busy = minutes.filter(pl.col("amount") >= 3 * pl.col("usual").clip(20))
+    costly = (_BYTES >= 20_000) | (pl.col("busy") >= 200)
+    candidates = rows.filter(costly | plain & among(key_of(("window", "dst")), busy), ~in_crowd)
+    measures = ["reply_bytes", "busy", "packets"]
     return habits.newcomers(
-        "drain", rows, costly, memory, _REQUEST_HABITS, _HABIT_HORIZON, ["reply_bytes", "busy"]
+        "drain",
+        rows,
+        candidates.filter(costly | ~sites.DECLARED),
+        memory,
+        _REQUEST_HABITS,
+        _HABIT_HORIZON,
+        measures,
     )
 
 
@@ -99,21 +126,38 @@ _WORK = Limit(pl.col("busy") / 1000, 600, "seconds of the server's time for clie
 _REQUEST_RULES = [
     habits.outweighs("cost_abuse", _DRAINED, "reply_bytes", _FACTOR, _MINUTES),
     habits.outweighs("work", _WORK, "busy", _FACTOR, _MINUTES),
+    habits.outweighs(
+        "number",
+        Limit(_REQUESTS, 1500, "requests from programs that keep coming back"),
+        "packets",
+        3,
+        _MINUTES,
+        {
+            "where": habits.CONTEXT | ~sites.DECLARED & ~pl.col("browses"),
+            "distinct": Limit(pl.col("src"), 10, "such clients"),
+        },
+    ),
 ]
 
 
 def _tell_requests(facts: Facts) -> Story:
-    totals = facts.totals
     # A large file also takes time to send, but that time is the network's.
-    by_work = "work" in facts.kinds and totals["reply_bytes"] < 300_000 * totals["packets"]
-    target = sites.target(facts, pl.col("busy") if by_work else _BYTES)
-    pace = 60 * totals["packets"] / max(facts.seconds, 60) / max(facts.sources, 1)
+    small = facts.totals["reply_bytes"] < 300_000 * facts.totals["packets"]
+    by_work = small and ("work" in facts.kinds or "cost_abuse" not in facts.kinds)
+    return told(facts, by_work=by_work, pace=_against_usual(facts, "reply_bytes"))
+
+
+def told(facts: Facts, *, by_work: bool, pace: str | None = None) -> Story:
+    """A drain in an access log: of the server's time, or else of bytes, which went at `pace`."""
+    totals = facts.totals
+    target = sites.target(facts, pl.col("busy") + _REQUESTS if by_work else _BYTES)
+    each = 60 * totals["packets"] / max(facts.seconds, 60) / max(facts.sources, 1)
     evidence = [
         f"{facts.senders} kept asking for {'the same pages' if target.endswith('/*') else target}: {count(totals['packets'], 'request')} in {span(facts.seconds)},"
-        f" about {number(pace)} a minute each",
+        f" about {number(each)} a minute each",
         f"each took the server {number(totals['busy'] / 1000 / totals['packets'])} s"
-        if by_work
-        else f"they were sent {_against_usual(facts, 'reply_bytes')}",
+        if by_work and totals["busy"]
+        else f"they were sent {pace or size(totals['reply_bytes'])}",
     ]
     return Story("cost_abuse", "low", evidence, sites.outcome(facts), target=target, scales=by_work)
 

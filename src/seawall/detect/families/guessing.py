@@ -1,5 +1,7 @@
 """In access logs: password guessing, also when it is spread thin and every answer is 200."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from seawall.detect.families import sites
@@ -28,26 +30,38 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     # Someone who logs in goes on to use the site.
     theirs = rows.filter(pl.col("src").is_in(posted["src"].implode()))
     browsing = theirs.select(
-        "window", "dst", "src", "port", browses=in_window(pl.col("port").n_unique(), "dst", "src") > 1
+        "window", "dst", "src", "port", goes_on=in_window(pl.col("port").n_unique(), "dst", "src") > 1
     )
     posted = posted.join(browsing, on=("window", "dst", "src", "port"))
-    blind = ~pl.col("browses") | (_POSTS >= 5)
-    minutes = memory.windows(
-        "logins", posted, _PLACE, _POSTS, _POSTS * blind * (in_window((_POSTS * blind).sum(), *_PLACE) >= 3)
-    )
-    return beside(posted, _PLACE, minutes, usual="usual").with_columns(context=~blind)
+    blind = ~pl.col("goes_on") & ~pl.col("browses") | (_POSTS >= 5)
+    suspect = _POSTS * blind * (in_window((_POSTS * blind).sum(), *_PLACE) >= 3)
+    for name, amount in (("usual", _POSTS), ("usual_blind", _POSTS * blind)):
+        minutes = memory.windows(f"logins {name}", posted, _PLACE, amount, suspect)
+        posted = beside(posted, _PLACE, minutes, **{name: "usual"})
+    return posted.with_columns(context=~blind)
 
 
+_BEYOND_A_CROWD = (pl.col("distinct") >= 20) & (_TOTAL >= 30 * 10 * _USUAL) & (_TOTAL >= 100)
 _RULE = Rule(
     kind="brute_force",
     keys=_PLACE,
     total=Limit(_POSTS * ~pl.col("context"), 30, "login attempts by clients that do nothing else"),
+    distinct=Limit(pl.when(~pl.col("context")).then("src"), 0, "clients"),
     sums={"all": _POSTS, "denied": pl.col("denied")},
     latest={"usual": _USUAL, "named": pl.col("named")},
     also=(_TOTAL >= 0.6 * pl.col("all"))
     & pl.when(_USUAL.is_null())
     .then((2 * pl.col("denied") >= _TOTAL) | (pl.col("named") > 0) & (_TOTAL >= 100))
-    .otherwise((_TOTAL >= 5 * 10 * _USUAL) & ((pl.col("named") > 0) | (2 * pl.col("denied") >= _TOTAL))),
+    .otherwise(
+        (_TOTAL >= 5 * 10 * _USUAL)
+        & ((pl.col("named") > 0) | (2 * pl.col("denied") >= _TOTAL) | _BEYOND_A_CROWD)
+    ),
+)
+# On a busy site real logins can outnumber the guesses, but hardly any come from clients that do nothing else.
+_AMID_LOGINS = replace(
+    _RULE,
+    latest={"usual": pl.col("usual_blind"), "named": pl.col("named")},
+    also=(pl.col("named") > 0) & (_TOTAL >= 0.3 * pl.col("all")) & (_TOTAL >= 30 * 10 * _USUAL),
 )
 
 
@@ -72,7 +86,7 @@ def _tell(facts: Facts) -> Story:
 GUESSING = Family(
     name="guessing",
     select=_select,
-    rules=[_RULE],
+    rules=[_RULE, _AMID_LOGINS],
     horizon=10 * MINUTE,
     subject="dst",
     quiet=120 * MINUTE,

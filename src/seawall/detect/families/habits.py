@@ -73,7 +73,6 @@ def outweighs(
     more: Mapping[str, object] | None = None,
 ) -> Rule:
     """Fires when newcomers take most of a measure, and `factor` times what is usual, over so many minutes."""
-    total = pl.col("total")
     options: dict[str, object] = {
         "kind": kind,
         "keys": ["dst"],
@@ -82,9 +81,10 @@ def outweighs(
             "whole": pl.col(f"all_{measure}").fill_null(0),
             "part": (pl.col(measure) * WEIGHT).fill_null(0),
         },
-        "latest": {"usual": pl.col(f"usual_{measure}")},
+        "latest": {"usual": pl.col(f"usual_{measure}"), "now": pl.col(f"habit_{measure}")},
         "also": (pl.col("part") >= 0.5 * pl.col("whole"))
         & (pl.col("part") >= factor * minutes * pl.col("usual"))
-        & (total > 0),
+        # What is over must not fire later, just because the traffic around it has been forgotten.
+        & (pl.col("now") > 0),
     }
     return Rule(**{**options, **(more or {})})  # type: ignore[arg-type]

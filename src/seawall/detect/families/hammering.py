@@ -5,10 +5,10 @@ from dataclasses import replace
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.families import habits, rhythm, sites
+from seawall.detect.families import drains, habits, rhythm, sites
 from seawall.detect.findings import Facts, Story
 from seawall.detect.memory import Memory, beside
-from seawall.detect.rules import Family, Limit, Rule, in_window
+from seawall.detect.rules import Family, Limit, Rule, among, in_window, key_of
 from seawall.records import MINUTE
 from seawall.results import Severity
 from seawall.words import count, number, span
@@ -16,6 +16,9 @@ from seawall.words import count, number, span
 _REQUESTS, _FAILED, _ROLE = pl.col("packets"), pl.col("failed"), pl.col("role")
 _CLIENT = ("dst", "src")
 _TOTAL = pl.col("total")
+_FRESH = pl.col("last") >= pl.col("window") - MINUTE
+_GENTLE, _CALM = 10, 20
+"""Requests a second to a whole site: from those who say what they are, and for costly things."""
 _HABITS = [
     Rule(
         kind="repeats itself",
@@ -32,50 +35,104 @@ _HABITS = [
         sums={"assets": _REQUESTS * pl.col("asset")},
         also=pl.col("assets") == 0,
     ),
+    # Where visitors usually do fetch them, fewer requests show as much.
+    Rule(
+        kind="stays and reads no page",
+        keys=_CLIENT,
+        where=pl.col("illustrated"),
+        total=Limit(_REQUESTS, 5, "requests"),
+        distinct=Limit(pl.col("window"), 3, "minutes"),
+        sums={"assets": _REQUESTS * pl.col("asset")},
+        also=pl.col("assets") == 0,
+    ),
 ]
 
 
-def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
-    rows = rows.with_columns(
-        sent=in_window(_REQUESTS.sum(), *_CLIENT),
-        refused=in_window(_FAILED.sum(), *_CLIENT),
-        paths=in_window(pl.len(), *_CLIENT),
+def _marked(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    """What each row's client did in that minute, and whether the site's visitors usually fetch assets."""
+    everything, assets = (
+        memory.windows(name, rows, ["dst"], amount)
+        for name, amount in (("requests", _REQUESTS), ("assets", _REQUESTS * pl.col("asset")))
     )
+    rows = beside(beside(rows, ["dst"], everything, usual_all="usual"), ["dst"], assets, usual_assets="usual")
     sent, refused = pl.col("sent"), pl.col("refused")
-    probing = (2 * refused >= sent) | (refused >= 25)
     # Large or slow replies at a calm pace are a drain on the bill, which another family weighs.
     costly = (
         (pl.col("reply_bytes") >= 300_000 * _REQUESTS)
         | (pl.col("busy") >= 1000 * pl.col("ok").clip(1)) & (pl.col("errors") == 0)
     ) & (sent < 60)
-    # A client with many different things to ask for, and assets among them, has neither habit.
-    plain = rows.filter(
-        ~probing, ~costly, (pl.col("paths") < 8) | (sent >= 2 * pl.col("paths")) | ~pl.col("asset")
+    return (
+        rows.with_columns(
+            sent=in_window(_REQUESTS.sum(), *_CLIENT),
+            refused=in_window(_FAILED.sum(), *_CLIENT),
+            paths=in_window(pl.len(), *_CLIENT),
+            illustrated=(4 * pl.col("usual_assets") > pl.col("usual_all")).fill_null(False),
+            declared=sites.DECLARED,
+        )
+        .with_columns(costly=costly, probing=(2 * refused >= sent) | (refused >= 25))
+        .with_columns(
+            # Anyone can claim to be a crawler or a monitor, so the claim holds only at a gentle pace.
+            pl.col(name) & (in_window((_REQUESTS * pl.col(name)).sum(), "dst") < 60 * most)
+            for name, most in (("costly", _CALM), ("declared", _GENTLE))
+        )
+        .drop("usual_all", "usual_assets")
     )
-    bots = habits.newcomers("hammering", rows, plain, memory, _HABITS, 3 * MINUTE, ["packets"])
 
-    lone = (
-        (pl.col("paths") == 1)
-        & (sent < 5)
-        & ~pl.col("asset")
-        & (pl.col("referred") == 0)
-        & ~probing
-        & ~costly
-    )
+
+def _swarm(rows: pl.DataFrame, bots: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    """Requests from so many addresses that none shows a habit."""
+    context = bots.filter(habits.CONTEXT)
+    single = (pl.col("paths") == 1) & (pl.col("sent") < 5) & ~pl.col("asset")
+    single &= ~pl.any_horizontal("probing", "costly", "declared", "browses")
+    lone = single & (pl.col("referred") == 0)
     minutes = memory.windows("lone", rows, ["dst"], _REQUESTS * lone, _REQUESTS * lone)
-    context = beside(bots.filter(habits.CONTEXT), ["dst"], minutes, lone="amount", usual_lone="usual")
     # Only where visitors usually do more than that can a swarm of single requests be told from a crowd.
-    swarming = context.filter(
+    swarming = beside(context, ["dst"], minutes, lone="amount", usual_lone="usual").filter(
         pl.col("lone") >= 10 * pl.col("usual_packets"),
         pl.col("lone") >= 0.8 * pl.col("all_packets"),
         pl.col("usual_lone") <= 0.5 * pl.col("usual_packets"),
     )
-    swarm = (
-        rows.filter(lone)
-        .join(swarming, on=("dst", "window"), how="semi")
-        .join(bots.filter(~habits.CONTEXT), on=("dst", "window", "src"), how="anti")
+    # A link to a page may carry a tag for each click. A site asks for its own files under one query each.
+    busting = (
+        rows.filter("asset", pl.col("queries") > 0, ~pl.col("probing"))
+        .filter(in_window(pl.col("low_query").n_unique(), "dst", "port") >= 100)
+        .with_columns(busting=in_window(_REQUESTS.sum(), "dst"))
+        .join(context.select("dst", "window", "all_packets", "usual_packets"), on=("dst", "window"))
+        .filter(
+            pl.col("busting")
+            >= pl.max_horizontal(
+                0.7 * pl.col("all_packets"), 3 * pl.col("usual_packets").fill_null(float("inf"))
+            )
+        )
     )
-    parts = {"prober": rows.filter(probing), "bot": bots, "swarm": swarm}
+    # A crowd names where it came from, and so can bots. Then it takes some of them showing a habit.
+    place = ("dst", "window", "port")
+    led = (
+        bots.filter(~habits.CONTEXT, _FRESH)
+        .group_by(place)
+        .agg(led=_REQUESTS.sum())
+        .filter(pl.col("led") >= 100)
+    )
+    following = rows.filter(single, "illustrated").join(led, on=place)
+    following = following.filter(in_window(_REQUESTS.sum(), "dst", "port") <= 10 * pl.col("led"))
+    parts = [rows.filter(lone).join(swarming, on=("dst", "window"), how="semi"), following, busting]
+    return pl.concat(part.select(rows.columns) for part in parts).unique(("window", "dst", "src", "port"))
+
+
+def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    rows = _marked(rows, memory)
+    varied = (pl.col("paths") >= 8) & (pl.col("sent") < 2 * pl.col("paths"))
+    # A browser asks for many different things at once, or else gently, as a page that polls for news does.
+    person = pl.col("browses") & (varied | (pl.col("sent") <= 20))
+    plain = rows.filter(
+        ~pl.any_horizontal("probing", "costly", "declared"), ~person, ~(varied & pl.col("asset"))
+    )
+    bots = habits.newcomers("hammering", rows, plain, memory, _HABITS, 3 * MINUTE, ["packets"])
+    context = bots.filter(habits.CONTEXT)
+    swarm = _swarm(rows, bots, memory).join(
+        bots.filter(~habits.CONTEXT), on=("dst", "window", "src"), how="anti"
+    )
+    parts = {"prober": rows.filter("probing"), "bot": bots, "swarm": swarm}
     found = pl.concat(
         [part.drop("usual", strict=False).with_columns(role=pl.lit(role)) for role, part in parts.items()],
         how="diagonal",
@@ -84,23 +141,49 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     return found.with_columns(habits.CONTEXT.fill_null(False)).join(usual, on=("dst", "window"), how="left")
 
 
-_FLOOD = Limit(
-    _REQUESTS * (pl.col("last") >= pl.col("window") - MINUTE), 300, "requests from clients that act like bots"
+_FLOOD = Limit(_REQUESTS * _FRESH, 300, "requests from clients that act like bots")
+# An IPv6 host can take a new address of its /64 for each request.
+_PROBER = (
+    pl.when(
+        addresses.is_ipv4(pl.col("src"))
+        | pl.col("hidden_by").is_not_null()
+        | pl.col("client_name").is_not_null()
+    )
+    .then("src")
+    .otherwise(addresses.subnet(pl.col("src")))
+)
+_ONLY_STAYS = pl.col("habit").eq_missing(len(_HABITS) - 1)
+_BY_ANY_HABIT = habits.outweighs(
+    "http_flood",
+    replace(_FLOOD, at_least=900),
+    "packets",
+    3,
+    2,
+    {"where": _ROLE == "bot", "quiet": rhythm.QUIET},
 )
 _RULES = [
     Rule(
         kind="path_scan",
-        keys=_CLIENT,
+        keys=("dst", _PROBER),
         where=_ROLE == "prober",
         distinct=Limit(pl.when(_FAILED > 0).then("port"), 25, "refused paths from one client"),
         horizon=15 * MINUTE,
     ),
-    habits.outweighs("http_flood", _FLOOD, "packets", 3, 2, {"where": _ROLE == "bot", "quiet": rhythm.QUIET}),
+    habits.outweighs(
+        "http_flood",
+        _FLOOD,
+        "packets",
+        3,
+        2,
+        {"where": (_ROLE == "bot") & ~_ONLY_STAYS, "quiet": rhythm.QUIET},
+    ),
+    # Some of any crowd stay too, so that habit needs more behind it.
+    replace(_BY_ANY_HABIT, also=_BY_ANY_HABIT.also & (_TOTAL >= 0.35 * pl.col("whole"))),
     Rule(
         kind="http_flood",
         keys=["dst"],
         where=_ROLE == "swarm",
-        total=Limit(_REQUESTS, 600, "single requests for no other file"),
+        total=Limit(_REQUESTS, 600, "requests that no visitor would make"),
         quiet=rhythm.QUIET,
     ),
     # These need no history: the server is failing or refusing under them, or one client is far too fast.
@@ -127,7 +210,9 @@ _RULES = [
     Rule(
         kind="path_scan",
         keys=_CLIENT,
-        where=~habits.CONTEXT,
+        # A program whose key has expired fails too, but at one path only.
+        where=~habits.CONTEXT
+        & ~((pl.col("paths") == 1) & (pl.col("posts") > 0) & (pl.col("denied") == _REQUESTS)),
         total=Limit(_REQUESTS, 30, "failing requests"),
         sums={"bad": pl.col("errors") + _FAILED},
         also=4 * pl.col("bad") >= _TOTAL,
@@ -145,6 +230,24 @@ def _severity(facts: Facts, kind: str) -> Severity:
     return "medium" if kind == "http_flood" or errors >= 20 or rate >= 20 else "low"
 
 
+def _as_drain(facts: Facts, busting: bool) -> Story | None:
+    """Costly requests that are all served, at a pace that is meant to pass for innocent."""
+    requests, minutes = facts.totals["packets"], max(facts.seconds / 60, 1)
+    large = facts.totals["reply_bytes"] >= 100_000 * requests
+    if not large and facts.totals["busy"] < 500 * requests:
+        return None
+    calm = (facts.peak.packets_per_s or 0) < _CALM and minutes >= 10
+    patient = minutes >= 20 and requests <= 12 * minutes * facts.sources and not (large and busting)
+    return drains.told(facts, by_work=not large) if calm or patient else None
+
+
+def _explains(claimed: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """A flooded path's other requests are mostly from bots whose habit has yet to show."""
+    place = key_of(("window", "dst", "port"))
+    flooded = claimed.filter(_REQUESTS.sum().over(place) >= 100)
+    return sites.without_clients(claimed, rows).filter(~among(place, flooded))
+
+
 def _tell(facts: Facts) -> Story:
     totals, target = facts.totals, sites.target(facts)
     scanned = facts.kinds.get("path_scan", {"packets": 0})["packets"] >= 0.3 * totals["packets"]
@@ -152,12 +255,16 @@ def _tell(facts: Facts) -> Story:
     kind = (
         "path_scan" if "http_flood" not in facts.kinds or (scanned and refused_paths >= 25) else "http_flood"
     )
-    if (
-        kind == "http_flood"
-        and totals["errors"] + totals["failed"] < 0.1 * totals["packets"]
-        and (story := rhythm.yo_yo(facts, "packets", "requests", target))
-    ):
-        return replace(story, outcome=sites.outcome(facts))
+    # A botnet asks for made-up paths to get past a cache, and not to learn which exist.
+    if facts.sources >= 50 and totals["packets"] >= _GENTLE * facts.seconds:
+        kind = "http_flood"
+    busting = totals["queries"] >= 0.9 * totals["packets"]
+    busting &= facts.sample["low_query"].n_unique() >= 0.9 * len(facts.sample)
+    if kind == "http_flood" and totals["errors"] + totals["failed"] < 0.1 * totals["packets"]:
+        if story := rhythm.yo_yo(facts, "packets", "requests", target):
+            return replace(story, outcome=sites.outcome(facts))
+        if story := _as_drain(facts, busting):
+            return story
     usual = facts.sample["usual"].median()
     pace = f"at up to {number(facts.peak.packets_per_s or 0)} a second"
     pace += f"; the whole site usually gets {number(usual / 60)}" if isinstance(usual, float) else ""
@@ -178,9 +285,7 @@ def _tell(facts: Facts) -> Story:
     evidence.append(
         f"they ask for {count(facts.ports, 'path')} over and over, unlike visitors, who come and go"
     )
-    if totals["queries"] >= 0.9 * totals["packets"] and facts.sample["low_query"].n_unique() >= 0.9 * len(
-        facts.sample
-    ):
+    if busting:
         evidence.append("nearly every request has a query of its own, which gets it past a cache")
     return Story(kind, _severity(facts, kind), evidence, sites.outcome(facts), target=target)
 
@@ -194,5 +299,5 @@ HAMMERING = Family(
     quiet=20 * MINUTE,
     tell=_tell,
     summed=sites.SUMMED,
-    explains=sites.without_clients,
+    explains=_explains,
 )

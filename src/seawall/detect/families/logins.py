@@ -15,13 +15,13 @@ from seawall.words import count, size, some, span
 # must be listed here, or be seen to speak SSH.
 SERVICES = {
     21: ("FTP", 12, 3000),
-    22: ("SSH", 300, 9000),
+    22: ("SSH", 100, 9000),
     23: ("Telnet", 12, 6000),
     110: ("POP3", 12, 1500),
     143: ("IMAP", 12, 1500),
     445: ("SMB", 300, 2500),
     1433: ("SQL Server", 100, 3000),
-    2222: ("SSH", 300, 9000),
+    2222: ("SSH", 100, 9000),
     2323: ("Telnet", 12, 6000),
     3306: ("MySQL", 40, 700),
     3389: ("RDP", 300, 6000),
@@ -39,6 +39,8 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     rows = rows.filter(
         (pl.col("payload") + pl.col("reply_payload") > 0) | (pl.col("bytes") == 0), ~pl.col("sampled")
     )
+    # The options of repeated SYNs would pass for a short password.
+    rows = rows.filter((pl.col("half_open") == 0) | pl.col("payload_seen"))
     # Where only the server's side was captured, its replies stand for the attempts.
     answers = rows.filter(turned, ~pl.col("replies_visible")).with_columns(
         src="dst", dst="src", src_own="dst_own", dst_own="src_own", port="src_port",
@@ -92,6 +94,11 @@ _FROM_SEVERAL = replace(
     also=_LIKE_REFUSALS & (_TOTAL >= 6 * pl.col("distinct")),
 )
 
+# Once a group is found, its slower members belong to it too.
+_HELPING = replace(
+    _FROM_ONE, where=~pl.col("src_own"), total=Limit(_FLOWS, 8, "short login connections"), opens=False
+)
+
 
 def _tell(facts: Facts) -> Story:
     totals = facts.totals
@@ -115,7 +122,7 @@ def _tell(facts: Facts) -> Story:
 LOGINS = Family(
     name="login",
     select=_select,
-    rules=[_FROM_ONE, _FROM_SEVERAL],
+    rules=[_FROM_ONE, _FROM_SEVERAL, _HELPING],
     horizon=15 * MINUTE,
     subject="dst",
     quiet=60 * MINUTE,

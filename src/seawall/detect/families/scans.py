@@ -21,11 +21,22 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     # Replies from a service's port were turned, so they cannot pass for a fan of probes.
     rows = rows.filter(~pl.col("turned"), ~pl.col("icmp") | (_PORT == ECHO) | (_PORT == UNKNOWN))
     udp, unanswered = pl.col("protocol") == UDP, ~pl.col("answered")
-    probe = unanswered & (
-        (pl.col("half_open") > 0)
-        | pl.col("tcp") & pl.col("flags_seen") & pl.col("bare") & (pl.col("packets") <= 10)
-        | udp & (pl.col("packets") <= 10) & ~_PORT.is_between(*_TRACEROUTE)
-        | pl.col("icmp")
+    # Without flags, a probe of a port above its own source port reads as if the reset had come first.
+    least = 40 + pl.col("longer")
+    reset = (
+        pl.col("tcp") & ~pl.col("flags_seen") & ~pl.col("handshake_seen") & (_PORT >= 1024)
+        & (pl.col("bytes") == least * pl.col("packets")) & (pl.col("reply_packets") > 0)
+        & ((pl.col("reply_bytes") > least * pl.col("reply_packets")) | pl.col("src_own") & ~pl.col("dst_own"))
+    )  # fmt: skip
+    probe = (
+        unanswered
+        & ~reset
+        & (
+            (pl.col("half_open") > 0)
+            | pl.col("tcp") & pl.col("flags_seen") & pl.col("bare") & (pl.col("packets") <= 10)
+            | udp & (pl.col("packets") <= 10) & ~_PORT.is_between(*_TRACEROUTE)
+            | pl.col("icmp")
+        )
     )
     # What a scanner does with a port or host that answers. These rows count for no limit.
     touch = (pl.col("packets") <= 6) & (
@@ -62,6 +73,13 @@ _RULES = [
         keys=_SERVICE,
         where=(pl.col("of_hosts") >= 0.9) & ((pl.col("protocol") != UDP) | pl.col("replies_visible")),
         distinct=Limit(pl.when(_PROBE).then("dst"), 250, "unanswered hosts on one port"),
+    ),
+    # A program has no reason to try that many of its own network's addresses in vain.
+    Rule(
+        kind="host_sweep",
+        keys=["src"],
+        where=pl.col("src_own") & pl.col("dst_own") & (pl.col("of_hosts") >= 0.9) & (pl.col("half_open") > 0),
+        distinct=Limit(pl.when(_PROBE).then("dst"), 100, "unanswered hosts of your own"),
     ),
 ]
 

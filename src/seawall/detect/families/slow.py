@@ -93,11 +93,14 @@ SLOW_REQUESTS = Family(
             keys=["dst"],
             total=Limit(_SLOW, 60, "requests that were never finished"),
             distinct=Limit(pl.col("src"), 0, "clients"),
-            sums={"failed": pl.min_horizontal("failed", _SLOW)},
-            latest={"usual": pl.col("usual").fill_null(0)},
-            # Long polls succeed, and a failing backend makes every client wait, each a time or two.
-            also=(2 * pl.col("failed") >= pl.col("total"))
-            & (pl.col("total") >= 25 * pl.col("usual"))
+            sums={"failed": pl.min_horizontal("failed", _SLOW), "busy": pl.col("busy")},
+            latest={"usual": pl.col("usual")},
+            # Long polls succeed, one at a time. A failing backend makes every client wait, a time or two.
+            also=(
+                (2 * pl.col("failed") >= pl.col("total"))
+                | pl.col("usual").is_not_null() & (pl.col("busy") >= 3 * 300_000 * pl.col("distinct"))
+            )
+            & (pl.col("total") >= 25 * pl.col("usual").fill_null(0))
             & (pl.col("total") >= 4 * pl.col("distinct")),
         )
     ],

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from seawall import addresses
 from seawall.compiled import loop
 from seawall.hashing import mix
-from seawall.records import ACK, DONE, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UNKNOWN
+from seawall.records import ACK, DONE, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UDP, UNKNOWN
 
 # Lanes: captures by the second, logs by the minute, captures rolled up to minutes, flows that a model judged.
 SECONDS, MINUTES, ROLLED, JUDGED = range(4)
@@ -158,16 +158,25 @@ def _is_private(high: int, low: int) -> bool:
 
 
 @loop
+def _outranks_peer(flows: Any, at: int) -> bool:
+    """An order of the two ends that both directions agree on, with a private host above a public one."""
+    src = _is_private(flows.src_high[at], flows.src_low[at]), flows.src_high[at], flows.src_low[at]
+    dst = _is_private(flows.dst_high[at], flows.dst_low[at]), flows.dst_high[at], flows.dst_low[at]
+    return src > dst
+
+
+@loop
 def _comes_from_server(flows: Any, at: int) -> bool:
     """The one stateless rule that turns each record towards its service."""
     protocol, flags, handshake = flows.protocol[at], flows.tcp_flags[at], flows.handshake[at]
     if protocol in (ICMP, ICMPV6):
         if flows.icmp_type[at] != UNKNOWN:
             return bool(flows.icmp_type[at] == (0 if protocol == ICMP else 129))
-        # Any order will do if both directions agree on it. This one makes a private host the server.
-        src = _is_private(flows.src_high[at], flows.src_low[at]), flows.src_high[at], flows.src_low[at]
-        dst = _is_private(flows.dst_high[at], flows.dst_low[at]), flows.dst_high[at], flows.dst_low[at]
-        return src > dst
+        return _outranks_peer(flows, at)
+    one_way = flows.reply_packets[at] == UNKNOWN and handshake == UNKNOWN
+    if protocol == UDP and one_way and flows.src_port[at] == flows.dst_port[at] > 0:
+        # NTP and tunnels use one port at both ends.
+        return not _outranks_peer(flows, at)
     if protocol == TCP and handshake != UNKNOWN:
         return False
     if protocol == TCP and flags != UNKNOWN and flags & SYN and not flags & PSH:

@@ -35,7 +35,6 @@ _MARKS = {
     "flags_seen": FLAGS_SEEN,
     "payload_seen": PAYLOAD_SEEN,
     "fragmented": FRAGMENTED,
-    "turned": TURNED,
     "sampled": SAMPLED,
     "relayed": RELAYED,
 }
@@ -51,6 +50,8 @@ _PLAIN = (
     "low_port",
     "high_port",
 )
+# With the usual sets of options. An acknowledgement is 40 or 52 bytes.
+_SYN_SIZES = (44, 48, 60, 64)
 _SMALL = ("other_sensor", "port", "marks", "protocol", "lane", "service")
 
 
@@ -122,6 +123,8 @@ def _shapes(rows: pl.DataFrame) -> pl.DataFrame:
     longer = pl.when(addresses.is_ipv4(pl.col("dst"))).then(0).otherwise(20)
     rows = rows.with_columns(
         **{name: marks & mark > 0 for name, mark in _MARKS.items()},
+        # With one port at both ends, nothing says that a packet is a reply.
+        turned=turned & (icmp | (client_port != pl.col("port"))),
         blocked=marks & (BLOCKED | PASSED) == BLOCKED,
         width=pl.when(pl.col("lane") == SECONDS).then(SECOND).otherwise(MINUTE).cast(pl.Int64),
         port=pl.when(turned & ~icmp).then(client_port).otherwise("port"),
@@ -150,8 +153,25 @@ def _shapes(rows: pl.DataFrame) -> pl.DataFrame:
     few = (packets <= pl.when(replies > 0).then(3).otherwise(8) * pl.col("records")) | pl.col("blocked")
     lone_syn = flags & (SYN | ACK | FIN | PSH) == SYN
     untold = pl.col("tcp") & ~pl.col("handshake_seen") & ~pl.col("established") & ~pl.col("turned")
+
+    def all_of_size(prefix: str, sizes: tuple[int, ...]) -> pl.Expr:
+        return (pl.col(f"{prefix}bytes") / pl.col(f"{prefix}packets") - pl.col("longer")).is_in(
+            list(map(float, sizes))
+        )
+
+    # A health check connects and leaves. Its packets differ in size, as a repeated SYN's do not.
+    shook_hands = (
+        (packets >= 3 * pl.col("records"))
+        & (pl.col("bytes") % packets != 0)
+        & (pl.col("reply_bytes") > (40 + pl.col("longer")) * replies)
+    ).fill_null(False)
+    only_syns = all_of_size("", _SYN_SIZES) | all_of_size("reply_", _SYN_SIZES)
     looks_half_open = (
-        untold & bare_replies & pl.when("flags_seen").then(lone_syn & (few | bare)).otherwise(bare & few)
+        untold
+        & bare_replies
+        & pl.when("flags_seen")
+        .then(lone_syn & (few | bare))
+        .otherwise(bare & (few & ~shook_hands | only_syns & (packets > 20 * pl.col("records"))))
     )
 
     def payload(prefix: str) -> pl.Expr:

@@ -61,6 +61,9 @@ _UNIFORM = pl.col("bytes") == pl.col("packets") * pl.col("max_size")
 # A download, whose requests may be out of sight or in another window.
 _DOWNLOAD = pl.col("turned") & (pl.col("src_port") == 443)
 _CROSSING = ~(pl.col("src_own") & pl.col("dst_own"))
+_UNWANTED_STREAM = ~_DOWNLOAD & (
+    VISIBLE & _CROSSING | _UNIFORM & (pl.col("max_size") < 1200) | (pl.col("port") <= 443) & VISIBLE
+)
 _RULES = [
     _rule("syn_flood", _SYNS, 50, pl.col("focused"), keys=["victim", "port"]),
     _rule("syn_flood", _SYNS, 50, ~pl.col("focused")),
@@ -79,12 +82,13 @@ _RULES = [
         pl.col("src_port").is_in(list(REFLECTORS)),
     ),
     _rule("udp_flood", Limit(_FLOWS, 1000, "unanswered UDP flows"), 100),
+    _rule("udp_flood", Limit(PACKETS, 2000, "unanswered UDP packets"), 500, _UNWANTED_STREAM),
+    # A capture gives the true rate, so one second of it is enough.
     _rule(
         "udp_flood",
-        Limit(PACKETS, 2000, "unanswered UDP packets"),
-        500,
-        ~_DOWNLOAD
-        & (VISIBLE & _CROSSING | _UNIFORM & (pl.col("max_size") < 1200) | (pl.col("port") <= 443) & VISIBLE),
+        Limit(PACKETS, 850, "unanswered UDP packets"),
+        850,
+        _UNWANTED_STREAM & (pl.col("lane") == SECONDS),
     ),
     _rule(
         "udp_flood",
@@ -94,11 +98,12 @@ _RULES = [
     ),
     _rule("icmp_flood", Limit(PACKETS, 500, "ICMP packets"), 100),
     _rule("tcp_flood", Limit(_FLOWS, 1000, "TCP flows without a handshake"), 100),
+    _rule("tcp_flood", Limit(PACKETS, 2000, "TCP packets outside any connection"), 500, NO_CONNECTION_HAS),
     _rule(
         "tcp_flood",
-        Limit(PACKETS, 2000, "TCP packets outside any connection"),
-        500,
-        NO_CONNECTION_HAS,
+        Limit(PACKETS, 850, "TCP packets outside any connection"),
+        850,
+        NO_CONNECTION_HAS & (pl.col("lane") == SECONDS),
     ),
     Rule(
         kind="http_flood",
@@ -130,8 +135,20 @@ _RULES = [
         rate=5,
         quiet=rhythm.QUIET,
         sums=_REPLY_SUMS,
-        latest={"usual": pl.col("usual"), "share": pl.col("bots_share")},
-        also=_replies_alike(1.5) & (pl.col("share") >= 0.5) & _times_usual(3),
+        latest={"usual": pl.col("usual"), "all": pl.col("all_flows")},
+        also=_replies_alike(1.5) & (2 * 60 * pl.col("rate") >= pl.col("all")) & _times_usual(3),
+    ),
+    Rule(
+        kind="http_flood",
+        keys=["dst", "port"],
+        where=pl.col("repeating"),
+        total=Limit(_FLOWS, 1000, "connections that were answered alike"),
+        distinct=Limit(pl.col("src"), 0, "clients"),
+        rate=12,
+        quiet=rhythm.QUIET,
+        sums={**_REPLY_SUMS, "visits": pl.lit(1)},
+        # Half of them were there a minute ago, when a crowd's members would have moved on.
+        also=_replies_alike(1.15) & (pl.col("visits") >= 1.5 * pl.col("distinct")),
     ),
     # Real clients that are turned away try again, so these must nearly all be new.
     _unusual(

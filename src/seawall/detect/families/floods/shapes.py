@@ -5,7 +5,7 @@ import polars as pl
 from seawall import addresses
 from seawall.detect.memory import Memory, beside
 from seawall.detect.ports import COLLECTORS, REFLECTORS
-from seawall.detect.rules import PACKETS, TO_WEB_SERVER, WEIGHT, in_window, key_of, share_of
+from seawall.detect.rules import PACKETS, TO_WEB_SERVER, WEIGHT, among, in_window, key_of, share_of
 from seawall.detect.summaries.conversations import ECHO, MINUTES
 from seawall.records import ACK, FIN, PSH, RST, SECOND, SYN, UDP
 
@@ -19,7 +19,7 @@ NO_CONNECTION_HAS = (
 
 def suspects(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """`victim` is the host, or the range under a carpet. `usual` is its baseline for this kind, a minute."""
-    unwanted = _with_victims(_unwanted(rows))
+    unwanted = _with_victims(_unwanted(rows), memory)
     victim = ["victim", "kind"]
     minutes = memory.windows(
         "unwanted",
@@ -35,15 +35,19 @@ def suspects(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     return pl.concat([beside(unwanted, victim, minutes, usual="usual"), served], how="diagonal")
 
 
-def _with_victims(found: pl.DataFrame) -> pl.DataFrame:
+def _with_victims(found: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """Carpet bombing shares a flood out over a subnet, so that no one host shows it."""
-    area = (_SUBNET, "kind")
+    area = ("subnet", "kind")
     packets = in_window(PACKETS.sum(), *area)
+    found, heavy = found.with_columns(subnet=_SUBNET), packets >= 50 * _SECONDS
+    minutes = memory.windows("carpet", found, area, PACKETS, PACKETS * heavy, least=60)
+    found = beside(found, area, minutes, unusual=pl.col("amount") >= 20 * pl.col("usual") * pl.col("share"))
     # How many hosts share it evenly. A few floods of their own, beside stray probes, are no carpet.
     hosts = packets**2 / in_window((PACKETS * pl.col("at_host")).sum(), *area)
     spread = (
         (hosts >= 8)
-        & (packets >= hosts * _SECONDS)
+        # Stray probes alone can come near a packet a second for each host, so less takes a baseline.
+        & ((packets >= hosts * _SECONDS) | heavy & pl.col("unusual").fill_null(False))
         & ((in_window(pl.col("src").n_unique(), *area) >= 8) | (packets >= 10 * hosts))
     )
     marked = found.with_columns(at_host=in_window(PACKETS.sum(), "dst", "kind")).with_columns(carpet=spread)
@@ -54,7 +58,7 @@ def _with_victims(found: pl.DataFrame) -> pl.DataFrame:
     return (
         marked.filter(pl.col("carpet") | (pl.col("at_host") >= 5))
         .with_columns(focused=focused)
-        .drop("at_host")
+        .drop("at_host", "subnet", "unusual")
     )
 
 
@@ -64,7 +68,11 @@ def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
     found = pl.concat([found, _seen_by_their_answers(found)])
     # No rule fires on fewer, and this spares the work below for nearly every host.
     found = found.filter(in_window(PACKETS.sum(), _SUBNET) >= 10)
-    found = _unprovoked(_without_scans(found), rows).with_columns(kind=_kind()).drop_nulls("kind")
+    found = (
+        _unprovoked(_without_scans(_mute_as_half_open(found, rows)), rows)
+        .with_columns(kind=_kind())
+        .drop_nulls("kind")
+    )
     found = _sure_despite_sampling(found, rows)
     # A connection that began before the records did has more to say than a flood's lone packets.
     brief = (pl.col("packets") <= 3 * pl.col("records")) | NO_CONNECTION_HAS
@@ -77,6 +85,20 @@ def _unwanted(rows: pl.DataFrame) -> pl.DataFrame:
     return found.with_columns(
         (pl.col("packets", "bytes") * part).round().cast(pl.Int64),
     )
+
+
+def _mute_as_half_open(found: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Without flags, one stream of bare packets may acknowledge a download. Many, all unanswered, do not."""
+    mute = (
+        pl.col("tcp") & pl.col("bare") & VISIBLE & (pl.col("half_open") + pl.col("reply_packets") == 0)
+        & ~pl.any_horizontal("flags_seen", "handshake_seen", "turned", "sampled")
+    )  # fmt: skip
+    streams = found.filter(mute)
+    if streams.is_empty():
+        return found
+    share = share_of(streams, rows.filter("tcp"), ["dst"], PACKETS)
+    many = (in_window(pl.col("src").n_unique(), "dst") >= 10) & (pl.lit(share) >= 0.5)
+    return pl.concat([found.filter(~mute), streams.with_columns(half_open=pl.col("packets") * many)])
 
 
 def _seen_by_their_answers(found: pl.DataFrame) -> pl.DataFrame:
@@ -177,8 +199,12 @@ def _eager(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     flows, service = pl.col("flows"), ["dst", "port"]
     connecting = (flows >= 2 * _SECONDS) & ~proxy
     # A browser opens six connections. Large replies at this pace are a drain, which another family weighs.
-    returning = (
-        (flows >= 10) & ~pl.col("src_own") & pl.col("reply_payload").is_between(100 * flows, 100_000 * flows)
+    visiting = ~pl.col("src_own") & pl.col("reply_payload").is_between(100 * flows, 100_000 * flows)
+    returning = visiting & (flows >= 10)
+    # In a large botnet each member connects only a few times, but always for the same thing.
+    repeating = visiting & (flows >= 2) & (pl.col("lane") == MINUTES)
+    repeating &= (
+        pl.col("reply_squares") * flows.cast(pl.Float64) <= 1.1 * pl.col("reply_bytes").cast(pl.Float64) ** 2
     )
     web = rows.select(
         "window",
@@ -188,14 +214,20 @@ def _eager(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         "flows",
         served=TO_WEB_SERVER & (_PAYLOAD > 0),
         returning=returning,
+        repeating=repeating,
     ).filter("served")
-    minutes = memory.windows(
-        "web", web, service, flows * WEIGHT, flows * WEIGHT * pl.col("returning"), least=5
+    # Some ordinary visitors repeat themselves too, and must not keep their minute from being learned.
+    many = (flows * WEIGHT * pl.col("repeating")).sum().over(key_of(("window", *service))) >= 500
+    web = web.with_columns(botlike=pl.col("returning") | pl.col("repeating") & many)
+    minutes = memory.windows("web", web, service, flows * WEIGHT, flows * WEIGHT * pl.col("botlike"), least=5)
+    swarmed = minutes.filter(
+        2 * pl.col("suspect") >= pl.col("amount"), pl.col("amount") >= 5 * pl.col("usual")
     )
-    marked = rows.with_columns(asking=asking, connecting=connecting, returning=returning)
-    eager = marked.filter(TO_WEB_SERVER, _PAYLOAD > 0, pl.any_horizontal("asking", "connecting", "returning"))
+    repeating &= among(key_of(("window", *service)), swarmed) if len(swarmed) else False
+    shapes = {"asking": asking, "connecting": connecting, "returning": returning, "repeating": repeating}
+    eager = rows.with_columns(**shapes).filter(TO_WEB_SERVER, _PAYLOAD > 0, pl.any_horizontal(*shapes))
     return beside(
-        eager, service, minutes, usual="usual", bots_share=pl.col("suspect") / pl.col("amount")
+        eager, service, minutes, usual="usual", all_flows=pl.col("amount") / pl.col("share")
     ).with_columns(kind=pl.lit("http_flood"))
 
 

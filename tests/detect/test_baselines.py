@@ -1,0 +1,67 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from seawall.detect.memory import Memory
+from seawall.records import MINUTE
+
+DAY = 1440
+
+
+def usual(minutes, amounts, suspects=0, lots=1):
+    """What was usual before each minute, for one key. The log has records in those minutes only."""
+    rows = pl.DataFrame({"minute": minutes, "sent": np.broadcast_to(amounts, len(minutes))}).with_columns(
+        window=(pl.col("minute") + 1) * MINUTE,
+        width=MINUTE,
+        host=1,
+        odd=pl.Series(np.broadcast_to(suspects, len(minutes))),
+    )
+    memory, parts = Memory(), []
+    for lot in rows.iter_slices(-(-len(rows) // lots)):
+        memory.clock.advance(lot["minute"].to_numpy())
+        parts.append(memory.windows("test", lot, ["host"], pl.col("sent"), pl.col("odd")))
+    return pl.concat(parts)["usual"].to_numpy()
+
+
+def test_nothing_is_usual_until_ten_minutes_are_known():
+    learned = usual(np.arange(70), 100)
+    assert np.isnan(learned[:10]).all()
+    assert (learned[10:] == 100).all()
+
+
+def test_a_gap_in_the_logs_is_not_a_quiet_period():
+    assert usual(np.r_[0:120, 900:960], 100)[-1] == 100
+
+
+def test_a_short_silence_is_quiet():
+    assert usual(np.arange(0, 240, 5), 100)[-1] == pytest.approx(20)
+
+
+def test_an_attack_does_not_teach_however_long_it_lasts():
+    minutes = np.arange(12 * 60)
+    attack = np.where(minutes >= 120, 5000, 0)
+    assert usual(minutes, 100 + attack, attack)[-1] == 100
+    assert usual(minutes, 100 + attack)[-1] == 5100
+
+
+def test_a_slow_ramp_does_not_teach():
+    minutes = np.arange(11 * 60)
+    assert usual(minutes, 100 * 1.01 ** (minutes - 360).clip(0))[-1] == 100
+
+
+def test_the_daily_rhythm_is_learned():
+    minutes = np.arange(4 * DAY)
+    learned = usual(minutes, np.where(minutes % DAY >= 16 * 60, 1000, 50))
+    assert (learned[3 * DAY + 4 * 60], learned[3 * DAY + 20 * 60]) == (50, 1000)
+
+
+def test_the_weekly_rhythm_is_learned():
+    minutes = np.arange(16 * DAY)
+    learned = usual(minutes, np.where(minutes // DAY % 7 == 0, 800, 100))
+    assert (learned[14 * DAY + 720], learned[15 * DAY + 720]) == (800, 100)
+
+
+def test_how_the_minutes_are_divided_changes_nothing():
+    minutes = np.arange(2 * DAY)
+    amounts = np.random.default_rng(0).poisson(100, len(minutes))
+    np.testing.assert_array_equal(usual(minutes, amounts, lots=13), usual(minutes, amounts))

@@ -1,0 +1,81 @@
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+import seawall
+
+LOCAL = timezone(timedelta(hours=5))
+
+
+@pytest.fixture(scope="module")
+def nginx(data):
+    """The incidents of each local day."""
+    days = {}
+    for incident in seawall.scan(data / "access/nginx-2024-13days.log.gz").incidents:
+        days.setdefault(f"{incident.start.astimezone(LOCAL):%m-%d}", []).append(incident)
+    return days
+
+
+def test_the_scanner_at_flood_rate_is_one_incident(nginx):
+    (incident,) = (it for it in nginx["01-29"] if it.sources.top[0].address == "100.109.91.146")
+    assert (incident.kind, incident.severity) == ("path_scan", "high")
+    assert "server errors" in incident.outcome[0]
+
+
+def test_the_scanner_that_changes_address_is_one_incident_and_heavy_browsing_is_none(nginx):
+    (incident,) = nginx["01-31"]
+    assert 30 <= incident.sources.count <= 36
+    assert incident.start > datetime(2024, 1, 31, 14, tzinfo=LOCAL)
+    assert incident.end - incident.start > timedelta(hours=5)
+
+
+def test_the_page_reloaders_are_priced_and_they_alone_are_blocked(nginx):
+    (incident,) = nginx["02-07"]
+    assert incident.kind == "cost_abuse"
+    assert incident.cost.usd == pytest.approx(6.2e9 / 2**30 * 0.09, rel=0.15)
+    assert [len(rule.sources) for rule in incident.rules] == [2]
+
+
+def test_the_quiet_days_are_quiet(nginx):
+    quiet = [it for day, found in nginx.items() if day not in ("01-29", "01-31", "02-06") for it in found]
+    assert len(quiet) <= 20
+    assert sum(it.severity != "low" for it in quiet) <= 2
+
+
+def test_guessing_behind_a_cdn_is_not_blamed_on_it(data):
+    incidents = seawall.scan(data / "access/rootly-apache-2025.log.gz").incidents
+    noon = datetime(2025, 1, 29, 12, 10, tzinfo=UTC)
+    (guessing,) = (it for it in incidents if it.start < noon < it.end)
+    assert (guessing.kind, guessing.target) == ("brute_force", "//xmlrpc.php")
+    assert (guessing.sources.hidden_by, guessing.sources.top) == ("Cloudflare", [])
+    assert [(rule.sources, rule.path) for rule in guessing.rules] == [([], "//xmlrpc.php")]
+    # The site's own calls to itself fail all day.
+    assert not any("WordPress" in (rule.agent or "") for it in incidents for rule in it.rules)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "access/nasa-19950801.tsv.gz",
+        "flowlogs/argus/ctu-normal-7.binetflow.gz",
+        "flowlogs/argus/normal-2013-10-21.binetflow.gz",
+    ],
+)
+def test_benign_logs_raise_nothing_above_low(data, name):
+    result = seawall.scan(data / name)
+    assert result.inputs[0].used > 2000
+    assert [it.evidence for it in result.incidents if it.severity != "low"] == []
+
+
+def test_a_load_test_is_one_priced_notice(data):
+    result = seawall.scan(data / "cloud/aws/s3")
+    (surge,) = (it for it in (*result.incidents, *result.notices) if it.kind != "background")
+    assert (surge.kind, surge.target) == ("surge", "10.99.4.24")
+    assert surge.cost.usd > 0.1
+
+
+def test_steady_call_outs_are_a_notice_under_their_host(data):
+    result = seawall.scan(data / "flowlogs/zeek/iot23-34-1.conn.log.labeled.gz")
+    (notice,) = result.notices
+    assert (notice.kind, notice.target) == ("callouts", "185.244.25.235")
+    assert [(host.address, host.notices) for host in result.hosts] == [("192.168.1.195", [notice.id])]
