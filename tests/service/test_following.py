@@ -24,11 +24,12 @@ def requests(tmp_path_factory):
     return write("http_flood", "access-log", tmp_path_factory.mktemp("site"), history=70)[0]
 
 
-def test_every_kind_of_rotation_gives_each_line_once(watch, requests, scanned, tmp_path):
+@pytest.mark.parametrize("rotated", ["access.log.1", "yesterday"])
+def test_every_kind_of_rotation_gives_each_line_once(watch, requests, scanned, tmp_path, rotated):
     text = requests.read_text()
     lines = text.splitlines(True)
     parts = ["".join(lines[len(lines) * at // 6 : len(lines) * (at + 1) // 6]) for at in range(6)]
-    log, first = tmp_path / "access.log", tmp_path / "access.log.1"
+    log, first = tmp_path / "access.log", tmp_path / rotated
     log.write_text(parts[0] + parts[1][:30])
     service = watch(log)
 

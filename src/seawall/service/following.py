@@ -6,6 +6,7 @@ carries on where it was; cut short and written anew, it is a new file.
 
 import glob
 import hashlib
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +37,7 @@ class Mark:
     digest: str = ""
     position: int = 0
     touched: float = 0
+    path: str = ""
 
 
 @dataclass
@@ -53,14 +55,14 @@ class Marks:
             default=None,
         )
 
-    def move(self, mark: Mark | None, head: bytes, known_by: int, position: int) -> None:
+    def move(self, mark: Mark | None, head: bytes, known_by: int, position: int, path: str) -> None:
         for marks in (self.by_start.get(key, []) for key in ("", _digest(head[:_INDEXED_BY]))):
             marks[:] = [other for other in marks if other is not mark]
         known_by = min(known_by, _KNOWN_BY, len(head))
         if known_by:
             key = _digest(head[:_INDEXED_BY]) if known_by >= _INDEXED_BY else ""
             self.by_start.setdefault(key, []).append(
-                Mark(known_by, _digest(head[:known_by]), position, time.time())
+                Mark(known_by, _digest(head[:known_by]), position, time.time(), path)
             )
 
 
@@ -102,7 +104,7 @@ class _Tail(places.File):
             if rest and (stream.compressed or buckets.is_url(self.path)):
                 position += len(rest)
                 yield rest
-        self.marks.move(mark, head, position, position)
+        self.marks.move(mark, head, position, position, self.path)
 
 
 class Followed(Feed):
@@ -114,6 +116,8 @@ class Followed(Feed):
         self._next_listing = 0.0
         self._period = (0, LATEST_TIME + 1)
         self._lateness = 0
+        self._inode: int | None = None
+        self._renamed: list[str] = []
         self._listing()
 
     def poll(self) -> Iterator[Delivery]:
@@ -147,7 +151,9 @@ class Followed(Feed):
         ):
             raise SeawallError(f"{self._place}: no such file or folder")
         files = []
-        rotated = [] if Path(self._place).is_dir() else [f"{glob.escape(self._place)}[.-]*"]
+        rotated = (
+            [] if Path(self._place).is_dir() else [f"{glob.escape(self._place)}[.-]*", *self._former_names()]
+        )
         for place in (*rotated, self._place):
             with suppress(SeawallError):
                 files += [
@@ -155,7 +161,18 @@ class Followed(Feed):
                     for it in places.expand(place, self._period)
                     if place == self._place or it.changed > self._marks.began * 1e9 or self._was_read(it)
                 ]
-        return sorted(files, key=lambda file: file.changed)
+        return sorted({file.path: file for file in files}.values(), key=lambda file: file.changed)
+
+    def _former_names(self) -> list[str]:
+        """Where the named file went, since its writer may not have let go of it yet."""
+        path, inode = Path(self._place), None
+        with suppress(OSError):
+            inode = path.stat().st_ino
+        if self._inode not in (None, inode):
+            with suppress(OSError), os.scandir(path.parent) as entries:
+                self._renamed = [entry.path for entry in entries if entry.inode() == self._inode]
+        self._inode = inode
+        return self._renamed
 
     def _was_read(self, file: places.File) -> bool:
         if file.path in self._marks.versions:
@@ -220,7 +237,7 @@ class Followed(Feed):
             else Input("", used=(fresh := account.used if is_capture else position - done), read=fresh)
         )
         # The end of a growing JSON document moves, so it is known by its first part only.
-        self._marks.move(mark, head, len(head) if is_capture else len(head) - 16, position)
+        self._marks.move(mark, head, len(head) if is_capture else len(head) - 16, position, file.path)
 
     def _deliveries(self, reading: Reading, *, counted: bool = True) -> Iterator[Delivery]:
         for batch in reading:
@@ -237,16 +254,19 @@ class Followed(Feed):
         self.account.notes = [*others[-9:], *([f"{path}: {problem}"] if problem else [])]
 
     def saved(self) -> Any:
-        return self._lateness
+        return self._lateness, self._inode, self._renamed
 
     def restore(self, saved: Any) -> None:
-        self._lateness = saved
+        self._lateness, self._inode, self._renamed = saved
 
 
 def forget_old(marks: Marks) -> None:
     """Bound what is kept of files that are long gone."""
     old = time.time() - _FORGET_SECONDS
-    kept = {key: [mark for mark in group if mark.touched > old] for key, group in marks.by_start.items()}
+    kept = {
+        key: [mark for mark in group if mark.touched > old or Path(mark.path).exists()]
+        for key, group in marks.by_start.items()
+    }
     marks.by_start = {key: group for key, group in kept.items() if group}
     marks.versions = {
         path: version

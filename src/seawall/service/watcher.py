@@ -213,7 +213,7 @@ class Watcher:
         }
         sources = [
             SourceHealth(
-                name=feed.account.path,
+                name=feed.shown,
                 records=feed.account.used,
                 silent_s=(silence := now - (feed.heard or self._started)),
                 silent=silence > self.silent_after and not feed.ended,
