@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from seawall import tables
 from seawall.records import ACK, FIN, ICMP, PSH, RST, SYN, TCP, URG
 from seawall.sources.declaration import Declaration, skip_if
 from seawall.sources.logs import fields
@@ -19,16 +20,15 @@ _UNSW = (
 _UNSW += ["stime", "ltime"] + [""] * 17 + ["attack_cat", "label"]
 
 
-def _port(name: str) -> pl.Expr:
-    text = pl.col(name)
-    hexadecimal = pl.when(text.str.starts_with("0x")).then(
-        text.str.slice(2).str.to_integer(base=16, strict=False)
-    )
-    ungrouped = text.str.replace_many([",", " ", "\xa0", "\u202f"], [""] * 4)
-    return pl.coalesce(ungrouped.cast(pl.Float64, strict=False), hexadecimal)
+def _port(text: pl.Series) -> pl.Series:
+    """ICMP's are hexadecimal, and a spreadsheet may have grouped the digits."""
+    ports = text.cast(pl.Float64, strict=False)
+    odd = (ports.is_null() & text.is_not_null()).arg_true()
+    return ports.scatter(odd, tables.parse_numbers(text.gather(odd))) if len(odd) else ports
 
 
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
+    rows = rows.with_columns(_port(rows["Sport"]), _port(rows["Dport"]))
     total, total_bytes, state = pl.col("TotPkts"), pl.col("TotBytes"), pl.col("State")
     reply_bytes = pl.coalesce("DstBytes", total_bytes - pl.col("SrcBytes"))
     # Where packets are not split by direction, they are shared out like the bytes.
@@ -48,8 +48,8 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         ),
         src="SrcAddr",
         dst="DstAddr",
-        src_port=_port("Sport"),
-        dst_port=_port("Dport"),
+        src_port="Sport",
+        dst_port="Dport",
         protocol=protocol,
         packets=pl.coalesce("SrcPkts", total - replies, total),
         bytes=pl.coalesce("SrcBytes", total_bytes),
@@ -57,7 +57,7 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         reply_bytes=reply_bytes,
         tcp_flags=fields.flags(sides.struct[0], _LETTERS),
         reply_flags=fields.flags(sides.struct[1], _LETTERS),
-        icmp_type=pl.when(protocol == ICMP).then(_port("Sport") % 256),
+        icmp_type=pl.when(protocol == ICMP).then(pl.col("Sport") % 256),
         label=pl.coalesce("Category", "Label"),
     )
     both_ways = state.is_in(["CON", "EST", "FIN", "CLO"]) | (pl.col("Dir") == "<->")
