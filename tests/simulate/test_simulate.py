@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import polars as pl
 import pytest
 
@@ -28,6 +30,14 @@ def test_harmless_events_raise_nothing(tmp_path, name, world):
     result = seawall.scan(log)
     assert (len(pl.read_csv(labels)), result.incidents) == (0, [])
     assert "surge" in [notice.kind for notice in result.notices]
+
+
+def test_two_drains_an_hour_apart_are_two_incidents_with_their_own_times(tmp_path):
+    log, labels = write("drain,costly_endpoint", "access-log", tmp_path, seed=2, history=120)
+    incidents = sorted(seawall.scan(log).incidents, key=lambda it: it.start)
+    for incident, truth in zip(incidents, pl.read_csv(labels, try_parse_dates=True).to_dicts(), strict=True):
+        assert incident.target == truth["dst"]
+        assert abs(incident.start - truth["start"]) + abs(incident.end - truth["end"]) < timedelta(minutes=3)
 
 
 @pytest.mark.parametrize(("kind", "target"), [(Flows, WEB), (Requests, "/downloads/catalogue.pdf")])

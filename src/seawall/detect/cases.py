@@ -56,7 +56,7 @@ class Case:
 
     def finding(self, sensors: Mapping[int, Sensor]) -> Finding:
         series = self._tally.series()
-        first, last = series.select(pl.min("first"), pl.max("last")).row(0)
+        first, last = self._span(series)
         facts, sources = self._facts(series, (last - first) / SECOND)
         story = self.family.tell(facts)
         from_own, to_own = (
@@ -102,6 +102,15 @@ class Case:
             else self.bystanders
         )
         return Finding(report, _usage(facts, story), self.family.name, self.subject, facts.sample, others)
+
+    def _span(self, series: pl.DataFrame) -> tuple[int, int]:
+        if self.family.frayed and self.opened:
+            amounts = [pl.col(name).sum().over("window") for name in ("packets", "reply_bytes", "busy")]
+            core = series.filter(amount >= 0.1 * amount.mean() for amount in amounts)
+            if len(core):
+                first, last = core.select(pl.min("first"), pl.max("last")).row(0)
+                return min(first, self._latest_records[self.opened]), last
+        return series.select(pl.min("first"), pl.max("last")).row(0)
 
     def _facts(self, series: pl.DataFrame, seconds: float) -> tuple[Facts, Sources]:
         sample, totals = self._tally.sample(), series.select(_SUMS).row(0, named=True)

@@ -104,6 +104,8 @@ class Family:
     """Columns of its own whose totals its story needs."""
     weighs: str = "packets"
     """The column by which sources are ranked, and that is charted."""
+    frayed: bool = False
+    """Whether it also claims a few ordinary clients, whose rows must not set an incident's start and end."""
     harmless: bool = False
     """Whether it has no use for a record of its targets' other traffic."""
     leftovers: "Family | None" = None

@@ -168,6 +168,7 @@ _SHARED: dict[str, Any] = {
     "subject": "dst",
     "quiet": 60 * MINUTE,
     "weighs": "reply_bytes",
+    "frayed": True,
     "explains": sites.without_clients,
 }
 FLOW_DRAINS = Family(select=_select_flows, rules=_FLOW_RULES, tell=_tell_flows, **_SHARED)

@@ -85,6 +85,6 @@ def outweighs(
         "also": (pl.col("part") >= 0.5 * pl.col("whole"))
         & (pl.col("part") >= factor * minutes * pl.col("usual"))
         # What is over must not fire later, just because the traffic around it has been forgotten.
-        & (pl.col("now") > 0),
+        & (2 * pl.col("now") > pl.col("usual")),
     }
     return Rule(**{**options, **(more or {})})  # type: ignore[arg-type]
