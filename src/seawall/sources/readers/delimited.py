@@ -53,14 +53,15 @@ class Delimited(Layout):
         if self.declaration.blanks_separate and self.separator == " ":
             data = data.replace(b"\t", b" ")
         regular = occurrences(data, self.separator) == lines * (len(self.fields) - 1)
-        if regular and not self.padded and not (self.quoted and b'"' in data):
+        quoted = self.quoted and b'"' in data
+        if regular and not self.padded and not quoted:
             rows = self._parse(data)
             # Only if every column has a gap can a row be empty.
             blank = pl.lit(
                 all(column.has_nulls() for column in rows) and as_series(data).str.contains(_NO_ROW)
             )
             return rows.with_columns(pl.when(blank).then(pl.lit(NOT_A_ROW)).alias(SKIP))
-        sorted_out = self._sort_out(as_series(data))
+        sorted_out = self._sort_out(as_series(data), quoted)
         return self._parse(as_bytes(sorted_out["line"])).with_columns(sorted_out[SKIP])
 
     def next_header(self, data: bytes, start: int) -> tuple[int, int, Layout] | None:
@@ -73,10 +74,10 @@ class Delimited(Layout):
                 return begin, start, replace(self, fields=header.fields)
         return None
 
-    def _sort_out(self, lines: pl.Series) -> pl.DataFrame:
+    def _sort_out(self, lines: pl.Series, quoted: bool) -> pl.DataFrame:
         """Remove padding, and empty the lines that are no sound row, giving each a reason."""
         separator, width = f"\\x{ord(self.separator):02x}", len(self.fields)
-        if self.padded and self.quoted:
+        if self.padded and quoted:
             lines = lines.str.strip_chars(" ").str.replace_all(f'("[^"]*")| *({separator}) *', "${1}${2}")
         elif self.padded or self.separator == " ":
             lines = lines.str.strip_chars(" ").str.replace_all(
@@ -84,12 +85,12 @@ class Delimited(Layout):
             )
         line, least = pl.col("line"), self.declaration.least_fields
         # Each quoted cell shrinks to a mark, which only a separator may follow.
-        bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}\x01") if self.quoted else line
+        bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}\x01") if quoted else line
         filled = bare.str.strip_chars_end(self.separator).str.count_matches(separator) + 1
         skip = (
             pl.when(line.str.contains("|".join(filter(None, (_NO_ROW, self.declaration.not_rows)))))
             .then(pl.lit(NOT_A_ROW))
-            .when(pl.lit(self.quoted) & bare.str.contains(f'"|\x01[^{separator}]'))
+            .when(pl.lit(quoted) & bare.str.contains(f'"|\x01[^{separator}]'))
             .then(pl.lit("a stray quote"))
             .when((filled > width) & (least is None))
             .then(pl.lit("too many fields"))
