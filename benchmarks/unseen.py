@@ -7,7 +7,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from joblib import Parallel, delayed
 from measure import header, row
 
@@ -25,8 +24,8 @@ BUDGET, FEWEST_ROWS, TEST_SHARE = 0.01, 300, 0.3
 
 def test_side(data, seed):
     """A random share of the distinct rows, each with all its copies."""
-    first = pl.DataFrame({"row": data.X.hash_rows()}).select(pl.int_range(pl.len()).min().over("row"))
-    return np.random.default_rng(seed).random(data.X.height)[first.to_series()] < TEST_SHARE
+    _, first, group = np.unique(data.X.hash_rows(), return_index=True, return_inverse=True)
+    return np.random.default_rng(seed).random(data.X.height)[first[group]] < TEST_SHARE
 
 
 def trial(data, family, seed):

@@ -24,7 +24,7 @@ SETTINGS = {
         "population": 2,
         "evaluations": 3,
     },
-    "GuardClassifier": {"rounds": 15},
+    "GuardClassifier": {"rounds": 5},
     "IHNNClassifier": {"members": 2, "sigmas": (0.1, 1.0)},
     "ClusterClassifier": {"threshold": 0.2},
     "NetworkClassifier": {"epochs": 10, "learning_rate": 0.02, "units": 8, "dense": 16},

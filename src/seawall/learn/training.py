@@ -15,6 +15,7 @@ from seawall.learn.columns import DataError, take_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import gives_away
 from seawall.learn.datasets.loading import Dataset
+from seawall.learn.features import FEATURES
 from seawall.learn.model import Model
 from seawall.learn.recipes import set_budget
 from seawall.learn.sample import SAMPLE_ROWS, Sample
@@ -29,13 +30,18 @@ def fit(pipeline: Any, data: Dataset) -> int:
     attack = is_attack(data.labels)
     if attack.any() or not isinstance(pipeline[-1], GuardClassifier):
         check_classes(data)
+    else:
+        tell("no row is an attack, so the model learns ordinary traffic alone")
+    if isinstance(pipeline[-1], GuardClassifier) and set(data.X.columns) <= set(FEATURES):
+        # The flows of one minute share their context, so random folds would flatter the threshold.
+        pipeline[-1].set_params(in_order=True)
     if telling := [column.name for column in data.X if gives_away(column, attack)]:
         tell(f"these columns each give the label by themselves; --drop any that copy it: {some(telling, 12)}")
     rows = without_excess_copies(data)
     if excess := data.X.height - len(rows):
         tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
     try:
-        pipeline.fit(data.X[rows], pl.Series(data.label_column, data.y[rows]))
+        pipeline.fit(_only(data.X, rows), pl.Series(data.label_column, data.y[rows]))
         # Some classifiers find out only when they predict that they were given too few rows.
         pipeline.predict_proba(data.X.head(1))
     except (ValueError, TypeError) as error:
@@ -77,7 +83,12 @@ def _as_sample(data: Dataset, seed: int | list[int]) -> Sample:
     rows = without_excess_copies(data)
     _, group, copies = np.unique(data.X.hash_rows(), return_inverse=True, return_counts=True)
     weights = (copies / np.bincount(group[rows]))[group[rows]]
-    return Sample.of(data.X[rows], data.labels[rows], data.families[rows], weights, seed)
+    return Sample.of(_only(data.X, rows), data.labels[rows], data.families[rows], weights, seed)
+
+
+def _only(X: pl.DataFrame, rows: np.ndarray[Any, Any]) -> pl.DataFrame:
+    """Most tables lose no row, and need no second copy in memory."""
+    return X if len(rows) == X.height else X[rows]
 
 
 def check_classes(data: Dataset) -> None:

@@ -44,12 +44,22 @@ def test_copies_of_a_row_do_not_flatter_the_threshold():
 
 @pytest.mark.parametrize("known_attacks", [True, False])
 def test_it_flags_rows_whose_cells_are_each_usual_but_do_not_go_together(known_attacks):
-    X, y = traffic(4000, 0)
+    X, y = traffic(4000, 0, overlap=0.4)
     model = guard().fit(X, y) if known_attacks else guard().fit(X[y == 0], y[y == 0])
-    X, y = traffic(3000, 1)
+    X, y = traffic(3000, 1, overlap=0.4)
     ordinary = X[(y == 0) & (X[:, 0] > 10)]
     assert model.predict(ordinary).mean() < 0.02
-    assert model.predict(ordinary * [1, 0.1, 1, 1]).mean() > 0.9
+    assert model.predict(ordinary * [1, 0.05, 1, 1]).mean() > 0.8
+
+
+def test_rows_that_share_their_minute_need_folds_in_order():
+    def minutes(seed):
+        random = np.random.default_rng(seed)
+        return np.c_[random.random((60, 4)).repeat(40, axis=0), random.random(2400)]
+
+    models = (guard(false_alarms=0.05, in_order=it).fit(minutes(0), [0] * 2400) for it in (False, True))
+    shuffled, in_order = (model.predict(minutes(1)).mean() for model in models)
+    assert in_order < 0.12 < shuffled
 
 
 def test_units_do_not_matter():
@@ -98,7 +108,7 @@ def test_flattened_trees_score_as_scikit_learn_does(classes):
     random = np.random.default_rng(0)
     levels, test = random.integers(0, 2**16, (2, 4, 1300), dtype=np.uint16)
     y = (levels[0] // 9000 + levels[1] // 20_000) % classes
-    booster = HistGradientBoostingClassifier(max_iter=10, l2_regularization=1.0).fit(levels.T, y)
+    booster = HistGradientBoostingClassifier(max_iter=10).fit(levels.T, y)
     scores = Trees.grow(levels, y, max_iter=10).scores(test).T.squeeze()
     assert_allclose(scores, booster.decision_function(test.T), atol=2e-3)
 

@@ -42,7 +42,7 @@ def _levels(op: Graph, scale: Scale, cells: str) -> str:
 
 
 def _trees(op: Graph, trees: Trees, levels: str) -> str:
-    fields: dict[str, list[Any]] = defaultdict(list)
+    fields: dict[str, Any] = defaultdict(list)
 
     def add(**values: Any) -> None:
         for name, value in values.items():
@@ -51,7 +51,8 @@ def _trees(op: Graph, trees: Trees, levels: str) -> str:
     for tree, splits in enumerate(
         np.stack([trees.parents, trees.columns, trees.thresholds], axis=2).tolist()
     ):
-        node_of, branches = [0], {}
+        node_of = [0]
+        branches: dict[int, tuple[int, int, int, int]] = {}
         for parent, column, threshold in splits:
             if threshold < TOP:
                 left = 2 * len(branches) + 1
@@ -94,10 +95,7 @@ def _neighbourhoods(op: Graph, part: Neighbourhoods, levels: str) -> str:
 
 
 def _score(op: Graph, calibration: Calibration, opinions: list[str]) -> str:
-    votes = [
-        op("Mul", _rarity(op, rarity, opinion), weight)
-        for weight, rarity, opinion in zip(calibration.weights, calibration.rarities, opinions, strict=True)
-    ]
+    votes = [_rarity(op, *pair) for pair in zip(calibration.rarities, opinions, strict=True)]
     # Runtimes approximate Sigmoid, which would move verdicts near the threshold.
     odds = op("Exp", op("Div", op("Sub", op("Sum", *votes), calibration.threshold), SOFTNESS))
     return op("Div", odds, op("Add", odds, 1.0))

@@ -43,7 +43,8 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
     The ordinary class is the one called normal, benign, 0 or false, and it may be the only one.
     Where there is none, this is plain boosted trees. It learns from at most `max_rows` ordinary rows and
     as many attacks. The budget holds only while ordinary traffic stays as it was in training, and an attack
-    that looks like ordinary traffic, row by row, is missed.
+    that looks like ordinary traffic, row by row, is missed. Set `in_order` where rows are in time order and
+    neighbours share values: each fold is then a stretch of time.
 
     `false_alarms_` and `recall_` are what the threshold gave on `calibration_rows_` ordinary rows and on
     the attacks that were held out with them.
@@ -53,6 +54,7 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         "false_alarms": [Interval(Real, 0, 1, closed="neither")],
         "rounds": [COUNT],
         "max_rows": [COUNT],
+        "in_order": ["boolean"],
         "random_state": ["random_state"],
     }
 
@@ -62,11 +64,13 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         false_alarms: float = 0.01,
         rounds: int = 150,
         max_rows: int = 200_000,
+        in_order: bool = False,
         random_state: Any = None,
     ) -> None:
         self.false_alarms = false_alarms
         self.rounds = rounds
         self.max_rows = max_rows
+        self.in_order = in_order
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -77,8 +81,9 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         self.hostile_ = _hostile(self.classes_)
         codes, random = np.searchsorted(self.classes_, y), generator(self.random_state)
         sides = [np.flatnonzero(self.hostile_[codes] == side) for side in (False, True)]
-        rows = np.concatenate([_at_most(self.max_rows, side, codes, random) for side in sides])
-        X, codes = X if len(rows) == len(X) else X[np.sort(rows)], codes[np.sort(rows)]
+        rows = np.sort(np.concatenate([_at_most(self.max_rows, side, codes, random) for side in sides]))
+        if len(rows) < len(X):
+            X, codes = X[rows], codes[rows]
         attack = self.hostile_[codes]
         self.scale_ = Scale.fit(X, ~attack)
         levels = self.scale_.levels(X)
@@ -90,12 +95,9 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
 
     def _grow_namer(self, levels: Levels, codes: Codes, random: np.random.Generator) -> Trees:
         rows = _at_most(_NAMING_ROWS, np.flatnonzero(self.hostile_[codes]), codes, random)
-        settings = {
-            "max_iter": -(-self.rounds // 2),
-            "min_samples_leaf": 5,
-            "random_state": draw_seed(random),
-        }
-        return Trees.grow(levels[:, rows], codes[rows], **settings)
+        # Without the L2 term, a rare class makes multi-class boosting diverge.
+        settings = {"max_iter": -(-self.rounds // 2), "min_samples_leaf": 5, "l2_regularization": 1.0}
+        return Trees.grow(levels[:, rows], codes[rows], random_state=draw_seed(random), **settings)
 
     def _train_judges(self, levels: Levels, attack: Sides, random: np.random.Generator) -> None:
         trainers = panel(bool(attack.any()))
@@ -106,9 +108,11 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         with progress("training the default model", len(jobs)) as advance:
 
             def run(train: Any, rows: Codes, random: np.random.Generator) -> Any:
+                # The L2 term shrinks with a fold, or its trees would be less sure than those they stand in for.
+                boosting = {"max_iter": self.rounds, "l2_regularization": len(rows) / len(attack)}
                 # Whole judges side by side use the cores better than threads inside each tree.
                 with threadpool_limits(1, "openmp"):
-                    judge = train(levels[:, rows], attack[rows], self.rounds, random)
+                    judge = train(levels[:, rows], attack[rows], boosting, random)
                 advance(1)
                 return judge
 
@@ -130,7 +134,7 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
     def _held_out(
         self, levels: Levels, attack: Sides, random: np.random.Generator
     ) -> list[tuple[Codes, Codes]]:
-        parts = folds(levels.T, attack, _FOLDS, random)
+        parts = _stretches(attack) if self.in_order else folds(levels.T, attack, _FOLDS, random)
         ordinary = np.cumsum([(~attack[held]).sum() for _, held in parts])
         if not ordinary[-1] or any(
             len(np.unique(attack[rows])) < len(np.unique(attack)) for rows, _ in parts
@@ -170,6 +174,8 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        # Where classes overlap, keeping to the budget costs accuracy.
+        tags.classifier_tags.poor_score = True
         return tags
 
 
@@ -190,6 +196,14 @@ def _with_an_attack(classes: NDArray[Any], rows: int) -> NDArray[Any]:
 
 def _at_most(size: int, rows: Codes, codes: Codes, random: np.random.Generator) -> Codes:
     return rows if len(rows) <= size else at_most(size, rows, codes, random)
+
+
+def _stretches(attack: Sides) -> list[tuple[Codes, Codes]]:
+    """Each side is cut by itself, so that one burst of attacks is in every training part."""
+    fold = np.zeros(len(attack), int)
+    for side in (attack, ~attack):
+        fold[side] = np.arange(side.sum()) * _FOLDS // max(side.sum(), 1)
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
 
 
 def _opinions(judges: list[Judge], levels: Levels) -> Matrix:

@@ -17,7 +17,7 @@ _FEWEST_BEYOND = 5
 _AFFORDABLE = 0.003
 _DISCOUNTS = (1, 0.7, 0.5, 0.35, 0.25, 0.1)
 # With these no score rounds to 1, which would hide how sure it is.
-_REACH, SOFTNESS = 25.0, 4.0
+_REACH, SOFTNESS = 20.0, 4.0
 
 
 @dataclass
@@ -28,16 +28,20 @@ class Rarity(Part):
     heights: Matrix
 
     @classmethod
-    def fit(cls, ordinary: Matrix) -> Self:
+    def fit(cls, ordinary: Matrix, trust: float) -> Self:
+        """`trust` scales it only as far as ordinary rows go, so a judge that is sure is always heard."""
         scores = np.sort(ordinary)
         halvings = np.arange(max(1, np.log2(len(scores) / _FEWEST_BEYOND)))
         knots = np.unique(scores[(len(scores) * (1 - 0.5**halvings)).astype(int)])
         rises = np.diff(-np.log(1 - np.searchsorted(scores, knots) / len(scores)))
         heights = np.r_[0, np.minimum(rises, _STEEPEST * np.diff(knots)).cumsum()]
-        # Beyond the rows at hand the line goes on as it went, so that attacks too are ranked.
+        # The line goes on as it went to the last row, then twice as steeply, which costs none of the budget.
         back = max(0, len(knots) - 5)
         slope = max((heights[-1] - heights[back]) / (knots[-1] - knots[back] or 1), 1)
-        return cls(np.r_[knots, knots[-1] + _REACH / slope], np.r_[heights, heights[-1] + _REACH])
+        if (beyond := scores[-1] - knots[-1]) > 0:
+            knots, heights = np.r_[knots, scores[-1]], np.r_[heights, heights[-1] + slope * beyond]
+        heights *= trust
+        return cls(np.r_[knots, knots[-1] + _REACH / (2 * slope)], np.r_[heights, heights[-1] + _REACH])
 
     def of(self, scores: Matrix) -> Matrix:
         return np.interp(scores, self.knots, self.heights)
@@ -51,23 +55,23 @@ class Calibration(Part):
     """
 
     rarities: list[Rarity]
-    weights: Matrix
     threshold: float
 
     @classmethod
-    def fit(cls, opinions: Matrix, attack: NDArray[np.bool_], false_alarms: float) -> Self:
+    def fit(cls, opinions: Matrix, attack: NDArray[np.bool_], false_alarms: float) -> "Calibration":
         """`opinions` has a row for each judge. If there are attacks, the first is the one that knows them."""
         ordinary, attacks = opinions[:, ~attack], opinions[:, attack]
-        rarities = [Rarity.fit(judge) for judge in ordinary]
         allowed = max(int(false_alarms * (ordinary.shape[1] + 1)), 1)
 
-        def trusting(others: float) -> Self:
-            calibration = cls(rarities, np.r_[1.0, np.full(len(rarities) - 1, others)], 0.0)
+        def trusting(others: float) -> "Calibration":
+            calibration = cls(
+                [Rarity.fit(judge, others if k else 1) for k, judge in enumerate(ordinary)], 0.0
+            )
             # Just above a row's own suspicion, so that rounding cannot decide for its copies.
             calibration.threshold = float(np.sort(calibration.suspicion(ordinary))[-allowed]) + 1e-6
             return calibration
 
-        def caught(calibration: Self) -> int:
+        def caught(calibration: "Calibration") -> int:
             return int((calibration.scores(attacks) > 0.5).sum())
 
         # In a small table, two rows either way are chance.
@@ -76,8 +80,9 @@ class Calibration(Part):
         return next((option for option in options if caught(option) >= enough), options[-1])
 
     def suspicion(self, opinions: Matrix) -> Matrix:
-        votes = zip(self.weights, self.rarities, opinions, strict=True)
-        return np.asarray(sum(weight * rarity.of(judge) for weight, rarity, judge in votes))
+        return np.asarray(
+            sum(rarity.of(judge) for rarity, judge in zip(self.rarities, opinions, strict=True))
+        )
 
     def scores(self, opinions: Matrix) -> Matrix:
         return np.asarray(expit((self.suspicion(opinions) - self.threshold) / SOFTNESS))

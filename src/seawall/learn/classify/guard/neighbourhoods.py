@@ -39,7 +39,7 @@ class Neighbourhoods(Part):
         ordinary = ordinary[:, random.permutation(ordinary.shape[1])[:_MOST_ROWS]]
         # Between the range, which one wild value sets, and the deviation, which makes a rare flag huge.
         spreads = np.sqrt(4 * ordinary.std(axis=1) * np.ptp(ordinary, axis=1))
-        weights = np.float32(CAP / np.where(spreads > 0, spreads, SPAN / 8))
+        weights = (CAP / np.where(spreads > 0, spreads, SPAN / 8)).astype(np.float32)
         points = _distinct(_points(ordinary, weights))
         centres = points[_cover(points, _DISTRICTS, 1, random)]
         home, _ = nearest(points, centres, CAP)
@@ -66,11 +66,12 @@ class Neighbourhoods(Part):
 
 
 def _points(levels: Levels, weights: Points) -> Points:
-    return np.rint(np.ascontiguousarray(levels.T) * weights)
+    points = np.multiply(levels.T, weights, order="C")
+    return np.asarray(np.rint(points, out=points))
 
 
 def _distinct(points: Points) -> Points:
-    whole_rows = points.view(f"V{points.strides[0]}").ravel()
+    whole_rows = points.view(f"V{points[0].nbytes}").ravel()
     return points[np.sort(np.unique(whole_rows, return_index=True)[1])]
 
 

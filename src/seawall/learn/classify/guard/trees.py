@@ -33,8 +33,7 @@ class Trees(Part):
     @classmethod
     def grow(cls, levels: Levels, y: NDArray[Any], **settings: Any) -> Self:
         """Two classes give one output, the log-odds of the second. More give an output each."""
-        # Without the L2 term, a rare class makes multi-class boosting diverge.
-        booster = HistGradientBoostingClassifier(l2_regularization=1.0, early_stopping=False, **settings)
+        booster = HistGradientBoostingClassifier(early_stopping=False, **settings)
         booster.fit(levels.T, y)
         grown = [tree.nodes for trees in booster._predictors for tree in trees]
         shape = len(grown), max(len(nodes) // 2 for nodes in grown)
@@ -46,12 +45,15 @@ class Trees(Part):
         start = booster._baseline_prediction.ravel()
         values[: len(start)] += start[:, None]
         parents, columns, thresholds = splits
-        return cls(parents, columns, thresholds, np.float32(np.round(values / _GRAIN) * _GRAIN), len(start))
+        grained = (np.round(values / _GRAIN) * _GRAIN).astype(np.float32)
+        return cls(parents, columns, thresholds, grained, len(start))
 
     def scores(self, levels: Levels) -> Matrix:
         """A row for each output."""
         trees, splits = self.parents.shape
-        self._require(self.columns.shape == self.thresholds.shape == (trees, splits) and self.outputs > 0)
+        self._require(
+            self.columns.shape == self.thresholds.shape == (trees, splits) and 0 < self.outputs <= trees
+        )
         self._require(self.values.shape == (trees, splits + 1) and self.columns.dtype == np.uint16)
         self._require(self.columns.max(initial=0) < len(levels))
         sums = np.zeros((self.outputs, levels.shape[1]), np.float32)
