@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -13,11 +12,9 @@ import polars as pl
 from seawall import addresses
 from seawall.detect.findings import BILLED, Finding, Usage
 from seawall.detect.judge import Judge
-from seawall.detect.summaries import conversations, visits
-from seawall.detect.summaries.store import ROWS_IN_MEMORY, Store
-from seawall.detect.summaries.visits import VisitStore
+from seawall.detect.summaries import conversations
 from seawall.inputs import Input, Totals
-from seawall.records import SECOND, Kind, kind_of
+from seawall.records import SECOND, Kind
 from seawall.respond import prices as price_lists
 from seawall.respond.cost import Biller
 from seawall.respond.proposals import propose
@@ -28,15 +25,14 @@ from seawall.results import (
     Notice,
     Report,
     Result,
-    Sensor,
     Spender,
     Spending,
     moment,
 )
-from seawall.screened import Screened, Waiting
+from seawall.screened import Screened
 from seawall.settings import Settings, load
 from seawall.sources import Options
-from seawall.sources.reading import Batch
+from seawall.summarising import Summaries
 
 if TYPE_CHECKING:
     from seawall.learn import Model
@@ -53,16 +49,6 @@ class Entry:
     family: str
     subject: int
     egress: float
-
-
-class Summaries(AbstractContextManager["Summaries"]):
-    def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY, *, lossy: bool = False) -> None:
-        self.flows, self.requests = Store(rows_in_memory, lossy=lossy), VisitStore(rows_in_memory)
-        self.waiting = Waiting()
-
-    def __exit__(self, *_: object) -> None:
-        for store in (self.flows, self.requests, self.waiting):
-            store.__exit__()
 
 
 class Engine:
@@ -90,21 +76,6 @@ class Engine:
         self.options = Options(
             cuts=("slices", "whole") if self.screen else ("slices",), **settings.for_reading() | options
         )
-
-    def summarise(self, batch: Batch, into: Summaries, judge: Judge) -> None:
-        records = batch.records
-        if kind_of(records) == "requests":
-            into.requests.add(visits.summarise(records))
-            return
-        _note_sensors(records, judge.sensors)
-        if batch.cut != "whole":
-            into.flows.add(
-                conversations.summarise(
-                    records, conversations.SECONDS if batch.cut else conversations.MINUTES
-                )
-            )
-        if self.screen and batch.cut != "slices":
-            into.waiting.add(records)
 
     def add_verdicts(
         self, batches: Callable[[], Iterable[pl.DataFrame]], into: Summaries, screened: Screened
@@ -215,23 +186,3 @@ def without_repeats(entries: Iterable[Entry]) -> list[Report]:
         if not any(repeats(entry.report, other.report) for other in others if other.family != entry.family):
             others.append(entry)
     return [entry.report for others in kept.values() for entry in others]
-
-
-def _note_sensors(flows: pl.DataFrame, sensors: dict[int, Sensor]) -> None:
-    if "sensor" not in flows:
-        return
-    named = flows.select(
-        "sensor", resource=pl.col("resource") if "resource" in flows else pl.lit(None, pl.String)
-    )
-    firsts = named.filter(
-        (pl.col("sensor").hash() + pl.col("resource").hash(1)).is_first_distinct(),
-        pl.col("sensor").is_not_null(),
-    )
-    for name, resource, number in firsts.with_columns(number=conversations.SENSOR_NUMBER).iter_rows():
-        known = sensors.get(number)
-        # The fuller description wins, whichever came first.
-        if not known or (len(resource or ""), resource or "") > (
-            len(known.resource or ""),
-            known.resource or "",
-        ):
-            sensors[number] = Sensor(name=name, resource=resource)

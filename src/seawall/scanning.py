@@ -2,31 +2,42 @@
 
 from typing import Any
 
+from seawall.cluster import connected
 from seawall.console import progress
 from seawall.detect.judge import Judge
 from seawall.detect.summaries.windows import whole_minutes
-from seawall.engine import Engine, Summaries, without_repeats
+from seawall.engine import Engine, without_repeats
 from seawall.results import Result
 from seawall.screened import Screened
 from seawall.sources import Reading, Source, problems
+from seawall.spreading import summarise_on
+from seawall.summarising import Summaries, summarise
 from seawall.threads import ahead
 
 
-def scan(source: Source, **options: Any) -> Result:
+def scan(source: Source, *, workers: int | None = None, cluster: str | None = None, **options: Any) -> Result:
     """Find and price the attacks in files, folders, globs, buckets, `-`, or a frame of records.
 
     Besides the options of `seawall.read`, it takes `model` (a trained model or its file), `protect` (your own
     address ranges), `prices` (a provider or a file) and `settings` (a file, which the other options overrule).
+    Files are read by `workers` processes here, or by those of the Dask scheduler at `cluster`, if either is given.
     """
     engine, judge, screened = Engine(**options), Judge(), Screened()
     reading = Reading(source, engine.options)
     with Summaries() as summaries:
-        for batch in reading:
-            engine.summarise(batch, summaries, judge)
-        problems(reading.inputs)
+        if reading._files and (cluster or (workers or 1) > 1):
+            with connected(cluster, None if cluster else workers) as client:
+                inputs, totals = summarise_on(
+                    client, reading._files, engine.options, summaries, judge.sensors
+                )
+        else:
+            for batch in reading:
+                summaries.add(summarise(batch, engine.options), judge.sensors)
+            inputs, totals = reading.inputs, reading.totals
+        problems(inputs)
         with progress("Judging"):
             engine.add_verdicts(summaries.waiting.batches, summaries, screened)
             entries = engine.hear(judge, "flows", ahead(whole_minutes(summaries.flows), depth=1))
             entries += engine.hear(judge, "requests", ahead(summaries.requests.whole_minutes(), depth=1))
     entries += engine.entries(judge.finish())
-    return engine.result([judge], without_repeats(entries), reading.inputs, reading.totals, screened)
+    return engine.result([judge], without_repeats(entries), inputs, totals, screened)

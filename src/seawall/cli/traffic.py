@@ -104,6 +104,12 @@ def scan(
     date_order: Dates = None,
     proxy: Proxy = None,
     sampling: Sampling = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Read in this many processes.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Read on this Dask scheduler's workers.")
+    ] = None,
 ) -> None:
     """Find the attacks in captures, flow logs and access logs.
 
@@ -120,7 +126,7 @@ def scan(
         since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
         date_order=date_order, proxies=proxy, sampling=sampling, model=model, protect=protect, prices=prices,
     )  # fmt: skip
-    result = scanning.scan(paths, settings=settings.load(config), **options)
+    result = scanning.scan(paths, settings=settings.load(config), workers=workers, cluster=cluster, **options)
     for problem in problems(result.inputs):
         tell(problem)
     if as_json:

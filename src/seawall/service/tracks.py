@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from seawall.detect.judge import Judge
 from seawall.detect.summaries import conversations, windows
 from seawall.detect.summaries.thinning import thinned_early
-from seawall.engine import Engine, Entry, Summaries
+from seawall.engine import Engine, Entry
 from seawall.records import MINUTE, SECOND, Kind, kind_of
 from seawall.screened import Screened
 from seawall.service.feeds import Delivery
+from seawall.summarising import Summaries, summarise
 
 MAX_OPEN_ROWS = 600_000
 LONG_SILENCE = 300
@@ -65,7 +66,7 @@ class Track:
             records = batch.records.filter(moment >= opens_at)
             self._note(delivery, kind, lateness)
         if len(records):
-            engine.summarise(replace(batch, records=records), summaries, self.judge)
+            summaries.add(summarise(replace(batch, records=records), engine.options), self.judge.sensors)
         return len(batch.records) - len(records)
 
     def _note(self, delivery: Delivery, kind: Kind, lateness: int | None) -> None:

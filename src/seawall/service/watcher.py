@@ -9,7 +9,7 @@ from typing import Any
 
 from seawall.console import tell
 from seawall.detect.judge import Judge
-from seawall.engine import Engine, Summaries, without_repeats
+from seawall.engine import Engine, without_repeats
 from seawall.errors import SeawallError
 from seawall.inputs import Input, Totals
 from seawall.outputs.ocsf import Activity
@@ -22,6 +22,7 @@ from seawall.service.health import SourceHealth, View
 from seawall.service.state import MOST_SHOWN, Filed, State
 from seawall.service.tracks import Track, typical_time
 from seawall.sources.reading import add_up
+from seawall.summarising import Summaries
 from seawall.words import span
 
 TOO_LATE, NO_TRACK = "too late for its window", "from one wrong clock too many"

@@ -1,0 +1,79 @@
+"""The first stage: a batch of records to summaries, which can be made anywhere and added up in any order."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from seawall.detect.summaries import conversations, visits
+from seawall.detect.summaries.store import ROWS_IN_MEMORY, Store
+from seawall.detect.summaries.visits import VisitStore
+from seawall.records import kind_of
+from seawall.results import Sensor
+from seawall.screened import Waiting
+from seawall.sources import Options
+from seawall.sources.reading import Batch
+
+
+@dataclass
+class Part:
+    flows: NDArray[np.void] | None = None
+    requests: pl.DataFrame | None = None
+    whole: pl.DataFrame | None = None
+    """The flows themselves, where a model is to judge them."""
+    sensors: list[tuple[int, Sensor]] = field(default_factory=list)
+
+
+def summarise(batch: Batch, options: Options) -> Part:
+    records = batch.records
+    if kind_of(records) == "requests":
+        return Part(requests=visits.summarise(records))
+    lane = conversations.SECONDS if batch.cut else conversations.MINUTES
+    return Part(
+        flows=conversations.summarise(records, lane) if batch.cut != "whole" else None,
+        whole=records if "whole" in options.cuts and batch.cut != "slices" else None,
+        sensors=_sensors(records),
+    )
+
+
+class Summaries(AbstractContextManager["Summaries"]):
+    def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY, *, lossy: bool = False) -> None:
+        self.flows, self.requests = Store(rows_in_memory, lossy=lossy), VisitStore(rows_in_memory)
+        self.waiting = Waiting()
+
+    def __exit__(self, *_: object) -> None:
+        for store in (self.flows, self.requests, self.waiting):
+            store.__exit__()
+
+    def add(self, part: Part, sensors: dict[int, Sensor]) -> None:
+        if part.flows is not None:
+            self.flows.add(part.flows)
+        if part.requests is not None:
+            self.requests.add(part.requests)
+        if part.whole is not None:
+            self.waiting.add(part.whole)
+        for number, sensor in part.sensors:
+            # The fuller description wins, whichever came first.
+            sensors[number] = max(
+                sensors.get(number, sensor),
+                sensor,
+                key=lambda it: (len(it.resource or ""), it.resource or ""),
+            )
+
+
+def _sensors(flows: pl.DataFrame) -> list[tuple[int, Sensor]]:
+    if "sensor" not in flows:
+        return []
+    named = flows.select(
+        "sensor", resource=pl.col("resource") if "resource" in flows else pl.lit(None, pl.String)
+    )
+    firsts = named.filter(
+        (pl.col("sensor").hash() + pl.col("resource").hash(1)).is_first_distinct(),
+        pl.col("sensor").is_not_null(),
+    )
+    return [
+        (number, Sensor(name=name, resource=resource))
+        for name, resource, number in firsts.with_columns(number=conversations.SENSOR_NUMBER).iter_rows()
+    ]
