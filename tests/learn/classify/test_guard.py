@@ -9,6 +9,7 @@ from seawall import SeawallError, load_dataset, recipe
 from seawall.learn import GuardClassifier, Model
 from seawall.learn.classify.guard.trees import Trees
 from seawall.learn.nearest import nearest
+from tests.learn.samples import flows
 
 
 def traffic(rows, seed, overlap=1.0):
@@ -50,6 +51,13 @@ def test_it_flags_rows_whose_cells_are_each_usual_but_do_not_go_together(known_a
     ordinary = X[(y == 0) & (X[:, 0] > 10)]
     assert model.predict(ordinary).mean() < 0.02
     assert model.predict(ordinary * [1, 0.05, 1, 1]).mean() > 0.8
+
+
+@pytest.mark.parametrize("unseen", ["flood", "scan"])
+def test_it_flags_an_unseen_attack_that_stands_out_in_one_column(unseen):
+    known, test = flows(900).filter(pl.col("label") != unseen), flows(600, seed=1).filter(label=unseen)
+    pipeline = recipe(settings={"classify.rounds": 40}).fit(known.drop("label"), known["label"] != "normal")
+    assert pipeline.predict(test).mean() > 0.9
 
 
 def test_rows_that_share_their_minute_need_folds_in_order():

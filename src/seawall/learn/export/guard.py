@@ -8,6 +8,7 @@ from onnx import TensorProto
 from onnx.helper import make_tensor_value_info as declare
 
 from seawall.learn.classify.guard import GuardClassifier
+from seawall.learn.classify.guard.bounds import FURTHEST, Bounds
 from seawall.learn.classify.guard.calibration import SOFTNESS, Calibration, Rarity
 from seawall.learn.classify.guard.levels import TOP, Scale
 from seawall.learn.classify.guard.neighbourhoods import CAP, Neighbourhoods
@@ -18,10 +19,8 @@ from seawall.learn.export.graph import Graph
 def verdicts(op: Graph, guard: GuardClassifier, cells: str, classes: list[str]) -> None:
     """Add the outputs `attack`, `score` and `label`."""
     levels = _levels(op, guard.scale_, cells)
-    opinions = [
-        _trees(op, judge, levels) if isinstance(judge, Trees) else _neighbourhoods(op, judge, levels)
-        for judge in guard.judges_
-    ]
+    writers: dict[type, Any] = {Trees: _trees, Neighbourhoods: _neighbourhoods, Bounds: _bounds}
+    opinions = [writers[type(judge)](op, judge, levels) for judge in guard.judges_]
     score = op("Reshape", _score(op, guard.calibration_, opinions), [-1], output="score")
     choice = op("Cast", op("Greater", score, 0.5), to=TensorProto.INT64, output="attack")
     if guard.namer_ is not None:
@@ -92,6 +91,12 @@ def _neighbourhoods(op: Graph, part: Neighbourhoods, levels: str) -> str:
         [declare(point, TensorProto.FLOAT, [len(part.weights)])], [declare(ratio, TensorProto.DOUBLE, [1])]
     )
     return op("Log", op("Scan", op("Round", op("Mul", levels, part.weights)), body=body, num_scan_inputs=1))
+
+
+def _bounds(op: Graph, bounds: Bounds, levels: str) -> str:
+    cells = _double(op, levels)
+    beyond = op("Max", op("Sub", bounds.lows, cells), op("Sub", cells, bounds.highs), 0.0)
+    return op("Min", op("ReduceMax", op("Mul", beyond, bounds.slopes), axes=[1]), FURTHEST)
 
 
 def _score(op: Graph, calibration: Calibration, opinions: list[str]) -> str:

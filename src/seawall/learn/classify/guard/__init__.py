@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from seawall.console import progress
 from seawall.learn.classify.base import Codes, Matrix
 from seawall.learn.classify.guard.calibration import Calibration
-from seawall.learn.classify.guard.judges import Judge, Sides, panel
+from seawall.learn.classify.guard.judges import Judge, Lesson, Sides, panel
 from seawall.learn.classify.guard.levels import Levels, Scale
 from seawall.learn.classify.guard.trees import Trees
 from seawall.learn.columns import DataError
@@ -108,11 +108,10 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         with progress("training the default model", len(jobs)) as advance:
 
             def run(train: Any, rows: Codes, random: np.random.Generator) -> Any:
-                # The L2 term shrinks with a fold, or its trees would be less sure than those they stand in for.
-                boosting = {"max_iter": self.rounds, "l2_regularization": len(rows) / len(attack)}
+                lesson = Lesson(levels[:, rows], attack[rows], len(rows) / len(attack), self.rounds, random)
                 # Whole judges side by side use the cores better than threads inside each tree.
                 with threadpool_limits(1, "openmp"):
-                    judge = train(levels[:, rows], attack[rows], boosting, random)
+                    judge = train(lesson)
                 advance(1)
                 return judge
 

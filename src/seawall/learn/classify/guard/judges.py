@@ -1,51 +1,74 @@
-"""The three opinions that the guard weighs. They miss different attacks."""
+"""The opinions that the guard weighs. They miss different attacks."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seawall.learn.classify.guard.bounds import Bounds
 from seawall.learn.classify.guard.levels import Levels
 from seawall.learn.classify.guard.neighbourhoods import Neighbourhoods
 from seawall.learn.classify.guard.trees import Trees
 from seawall.learn.splits import draw_seed
 
-Judge = Trees | Neighbourhoods
 Sides = NDArray[np.bool_]
-Settings = dict[str, Any]
+Judge = Trees | Neighbourhoods | Bounds
 _SWAPPED = 0.2
-_FORGERIES = (2000, 50_000)
-_MOST_FOILS = 60_000
+_FEWEST_FORGED, _MOST_FORGED, _MOST_FOILS = 2000, 50_000, 60_000
 
 
-def _known(levels: Levels, attack: Sides, boosting: Settings, random: np.random.Generator) -> Trees:
+@dataclass(frozen=True)
+class Lesson:
+    """The rows that a judge learns from, which are a `share` of all.
+
+    Every fixed amount shrinks with that share, or a fold's judges would lean another way than the final ones.
+    """
+
+    levels: Levels
+    attack: Sides
+    share: float
+    rounds: int
+    random: np.random.Generator
+
+    def grow(self, levels: Levels, y: Sides, **settings: Any) -> Trees:
+        settings |= {"max_iter": self.rounds, "l2_regularization": self.share}
+        # Few columns to a split, so that it learns every sign of an attack and not only the clearest.
+        return Trees.grow(levels, y, max_features=0.3, random_state=draw_seed(self.random), **settings)
+
+
+def _known(lesson: Lesson) -> Trees:
     """Trees that tell the attacks at hand from ordinary rows."""
-    # Few columns to a split, so that it learns every sign of an attack and not only the clearest.
-    settings: Settings = {"max_leaf_nodes": 63, "min_samples_leaf": 5, "max_features": 0.3}
-    return Trees.grow(levels, attack, random_state=draw_seed(random), **boosting, **settings)
+    return lesson.grow(lesson.levels, lesson.attack, max_leaf_nodes=63, min_samples_leaf=5)
 
 
-def _wary(levels: Levels, attack: Sides, boosting: Settings, random: np.random.Generator) -> Trees:
+def _wary(lesson: Lesson) -> Trees:
     """Trees that also learn to refuse forged rows, and so learn how an ordinary row's cells go together."""
-    ordinary, attacks = (_some(levels[:, side], _MOST_FOILS, random) for side in (~attack, attack))
-    rows = np.hstack([ordinary, attacks, _forged(ordinary, random)])
+    fewest, most, foils = (ceil(it * lesson.share) for it in (_FEWEST_FORGED, _MOST_FORGED, _MOST_FOILS))
+    sides = ~lesson.attack, lesson.attack
+    ordinary, attacks = (_some(lesson.levels[:, side], foils, lesson.random) for side in sides)
+    forged = _forged(ordinary, min(max(ordinary.shape[1], fewest), most), lesson.random)
+    rows = np.hstack([ordinary, attacks, forged])
     refused = np.arange(rows.shape[1]) >= ordinary.shape[1]
-    settings: Settings = {"learning_rate": 0.2, "min_samples_leaf": 10, "max_features": 0.3}
-    return Trees.grow(rows, refused, random_state=draw_seed(random), **boosting, **settings)
+    return lesson.grow(rows, refused, learning_rate=0.2, min_samples_leaf=10)
 
 
-def _remote(levels: Levels, attack: Sides, boosting: Settings, random: np.random.Generator) -> Neighbourhoods:
-    return Neighbourhoods.fit(levels[:, ~attack], random)
+def _remote(lesson: Lesson) -> Neighbourhoods:
+    return Neighbourhoods.fit(lesson.levels[:, ~lesson.attack], lesson.random)
+
+
+def _beyond(lesson: Lesson) -> Bounds:
+    return Bounds.fit(lesson.levels[:, ~lesson.attack])
 
 
 def _some(levels: Levels, most: int, random: np.random.Generator) -> Levels:
     return levels[:, random.permutation(levels.shape[1])[:most]]
 
 
-def _forged(ordinary: Levels, random: np.random.Generator) -> Levels:
+def _forged(ordinary: Levels, size: int, random: np.random.Generator) -> Levels:
     """Ordinary rows with some of their cells taken from other ordinary rows."""
-    size = int(np.clip(ordinary.shape[1], *_FORGERIES))
     forged = ordinary[:, random.integers(ordinary.shape[1], size=size)]
     for cells, pool in zip(forged, ordinary, strict=True):
         swapped = random.random(size) < _SWAPPED
@@ -53,6 +76,6 @@ def _forged(ordinary: Levels, random: np.random.Generator) -> Levels:
     return forged
 
 
-def panel(attacks_known: bool) -> list[Callable[[Levels, Sides, Settings, np.random.Generator], Judge]]:
+def panel(attacks_known: bool) -> list[Callable[[Lesson], Judge]]:
     """How to train each judge."""
-    return [_known, _wary, _remote] if attacks_known else [_wary, _remote]
+    return [_known, _wary, _remote, _beyond] if attacks_known else [_wary, _remote, _beyond]
