@@ -78,12 +78,14 @@ def test_benign_captures_cut_down_to_one_direction_give_nothing(benign, program,
     for path in benign:
         flows = seawall.read(path)
         host = pl.concat([flows["src"], flows["dst"]]).mode().min()
-        keep = f"{'ipv6' if ':' in host else 'ip'}.{end} == {host}"
-        subprocess.run(
-            [program("tshark"), "-n", "-r", path, "-Y", keep, "-w", tmp_path / "a"],
-            check=True,
-            capture_output=True,
-        )
+        command = [program("tcpdump"), "-r", path, "-w", "-", f"{end} host {host}"]
+        cut = subprocess.run(command, capture_output=True, check=False)
+        (tmp_path / "a").write_bytes(cut.stdout)
+        # tshark is slow to start, but reads the tunnels and mixed link types that tcpdump cannot.
+        if cut.returncode or len(cut.stdout) < 1000:
+            keep = f"{'ipv6' if ':' in host else 'ip'}.{end} == {host}"
+            command = [program("tshark"), "-n", "-r", path, "-Y", keep, "-w", tmp_path / "a"]
+            subprocess.run(command, capture_output=True, check=True)
         assert found(tmp_path / "a") == [], path.name
 
 
