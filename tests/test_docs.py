@@ -1,0 +1,108 @@
+"""The manual's examples run, its links lead somewhere, and its references leave nothing out."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import seawall
+from seawall import settings
+from seawall.records import REQUEST, WHOLE_FLOW
+from seawall.respond import prices
+from seawall.results import Result
+from seawall.sources import formats
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted(page.relative_to(ROOT).as_posix() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+
+
+def text(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+def blocks(page, language):
+    return [body for name, body in FENCED.findall(text(page)) if name == language]
+
+
+def prose(page):
+    return FENCED.sub("", text(page))
+
+
+def unmentioned(names, page):
+    return set(names) - set(re.findall(r"`\[*([\w-]+)\]*`", prose(page)))
+
+
+def keys(model):
+    schema = model.model_json_schema(mode="serialization")
+    return {key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())}
+
+
+def test_the_tour_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    commands = re.findall(r"^\$ (.*)", "".join(blocks("README.md", "console")), re.MULTILINE)
+    program = f'set -o pipefail; seawall() {{ {shlex.quote(sys.executable)} -m seawall "$@"; }}'
+    for command in commands:
+        done = subprocess.run(["bash", "-c", f"{program}; {command}"], capture_output=True, text=True)
+        assert (done.returncode, bool(done.stdout)) == (0, True), f"{command}\n{done.stderr}"
+    (example,) = blocks("README.md", "python")
+    exec(example, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*# (.*)", example)
+
+
+def test_the_readme_gives_the_test_command_that_ci_runs():
+    assert blocks("README.md", "sh")[1].rpartition("&& ")[2].strip() in text(".ci/run").splitlines()
+
+
+def test_the_example_settings_and_prices_load(tmp_path):
+    (tmp_path / "settings.toml").write_text(blocks("docs/settings.md", "toml")[0])
+    (tmp_path / "prices.toml").write_text(blocks("docs/scanning.md", "toml")[0])
+    assert settings.load(tmp_path / "settings.toml").expected[0].name == "our load test"
+    assert prices.load(str(tmp_path / "prices.toml")).egress_gb == 0.05
+
+
+def test_the_table_of_prices_is_what_ships():
+    rows = re.findall(
+        r"^\| `(\w+)` \|[^|]*\| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|$", text("docs/scanning.md"), re.MULTILINE
+    )
+    shipped = [prices.load(name) for name in ("aws", "gcp", "azure")]
+    assert rows
+    for key, *figures in rows:
+        assert list(map(float, figures)) == [getattr(provider, key) for provider in shipped], key
+
+
+def test_the_example_format_reads_a_log(tmp_path, monkeypatch):
+    example = {}
+    exec(blocks("docs/architecture.md", "python")[0], example)
+    monkeypatch.setattr(formats, "DECLARED", (example["ACME"], *formats.DECLARED))
+    (tmp_path / "log").write_text("seen,from_ip,to_ip,proto,length\n1700000000,10.0.0.1,10.0.0.2,udp,80\n")
+    assert seawall.read(tmp_path / "log").select("dst", "protocol", "bytes").rows() == [("10.0.0.2", 17, 80)]
+
+
+def test_the_references_leave_nothing_out():
+    project = tomllib.loads(text("pyproject.toml"))
+    layers = " | ".join(project["tool"]["importlinter"]["contracts"][0]["layers"]).split(" | ")
+    extras = project["project"]["optional-dependencies"].keys() - {"test", "lint"}
+    assert not unmentioned(layers, "docs/architecture.md")
+    assert not unmentioned(extras, "README.md")
+    assert not unmentioned(keys(settings.Settings), "docs/settings.md")
+    assert not unmentioned(keys(Result), "docs/json.md")
+    assert not unmentioned({*formats.NAMES, *WHOLE_FLOW, *REQUEST} - {"client_name"}, "docs/formats.md")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_resolve(page):
+    def resolves(link):
+        name, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / name if name else ROOT / page
+        if not (anchor and target.is_file()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+        return anchor in (re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)
+
+    links = re.findall(r'(?:\]\(|src=")(?!\w+:)([^)"\s]+)', prose(page))
+    assert [link for link in links if not resolves(link)] == []
