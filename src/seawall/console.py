@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import parent_process
 
 
 def printable(text: str) -> str:
@@ -17,7 +18,8 @@ def tell(message: str) -> None:
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Show a bar, on a terminal only. Yields a function that advances it."""
-    if not sys.stderr.isatty():
+    # A worker shares its parent's terminal, where the bar of the whole job is.
+    if not sys.stderr.isatty() or parent_process():
         yield lambda _: None
         return
     from rich.console import Console
