@@ -25,10 +25,10 @@ def scan(source: Source, *, workers: int | None = None, cluster: str | None = No
     engine, judge, screened = Engine(**options), Judge(), Screened()
     reading = Reading(source, engine.options)
     with Summaries() as summaries:
-        if reading._files and (cluster or (workers or 1) > 1):
+        if reading.files and (cluster or (workers or 1) > 1):
             with connected(cluster, None if cluster else workers) as client:
                 inputs, totals = summarise_on(
-                    client, reading._files, engine.options, summaries, judge.sensors
+                    client, reading.files, engine.options, summaries, judge.sensors
                 )
         else:
             for batch in reading:

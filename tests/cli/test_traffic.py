@@ -23,7 +23,7 @@ def test_help_loads_nothing_heavy():
 def test_the_demo_runs_twice_in_one_folder(run, tmp_path):
     first, second = (run("demo", cwd=tmp_path).stdout for _ in range(2))
     assert first == second
-    assert "5 incidents" in first
+    assert "6 incidents" in first
     assert "10.0.3.17 is one of your own hosts" in first
 
 
@@ -38,7 +38,7 @@ def test_scan_prints_the_documented_object(run, flood):
         "outbound",
     )
     assert incident["peak"].keys() == {"packets_per_s", "bits_per_s", "flows_per_s", "requests_per_s"}
-    assert incident["sources"] == {"count": 1, "forged": False, "top": [{"address": "10.0.3.17", "share": 1}]}
+    assert incident["sources"] == {"count": 1, "forged": False, "hidden_by": None, "top": [{"address": "10.0.3.17", "share": 1}]}
     assert incident["detected_at"].endswith("Z")
 
 

@@ -88,7 +88,7 @@ def _title(report: "Report") -> str:
 
 def event(incident: "Incident", activity: str) -> str:
     """One line for a log."""
-    when = incident.detected_at if activity == "opened" else incident.end
+    when = incident.detected_at if activity == "opened" else max(incident.end, incident.detected_at)
     told = (
         f"{when:%Y-%m-%d %H:%M:%S} {activity:<7} {incident.id} {incident.severity.upper()} {_title(incident)}"
     )

@@ -40,12 +40,12 @@ class Reading:
             raise SeawallError(f"unknown format {options.format!r}; choose from {', '.join(formats.NAMES)}")
         self._options = options
         self._frame = source if isinstance(source, pl.DataFrame) else None
-        self._files = [] if isinstance(source, pl.DataFrame) else places.expand(source, options.period)
-        if options.format == "netflow" and len(self._files) > 1:
+        self.files = [] if isinstance(source, pl.DataFrame) else places.expand(source, options.period)
+        if options.format == "netflow" and len(self.files) > 1:
             # A series of captures shares its templates, so it is read in the order of its time.
-            self._files.sort(key=_first_time)
+            self.files.sort(key=_first_time)
         self.inputs = (
-            [Input(file.path) for file in self._files] if self._frame is None else [Input("(frame)", "frame")]
+            [Input(file.path) for file in self.files] if self._frame is None else [Input("(frame)", "frame")]
         )
         self.totals = Totals()
         # Damage is found on the reading thread and rows are counted on the parsing one, so it waits here.
@@ -99,8 +99,8 @@ class Reading:
         size = self._options.batch_rows * _BYTES_A_ROW
         waiting: list[tuple[Input, lines.Piece]] = []
         held = 0
-        with progress("Reading", sum(file.size for file in self._files) or None) as advance:
-            for file, account in zip(places.fetched_ahead(self._files), self.inputs, strict=True):
+        with progress("Reading", sum(file.size for file in self.files) or None) as advance:
+            for file, account in zip(places.fetched_ahead(self.files), self.inputs, strict=True):
                 for part in self._parts(file, account, size):
                     advance(file.progress())
                     if isinstance(part, Batch):
