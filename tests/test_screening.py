@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 import seawall
@@ -44,3 +45,49 @@ def test_a_model_whose_columns_traffic_lacks_is_refused(run, tmp_path):
     run("train", tmp_path / "a.csv", "-o", tmp_path / "model")
     log, _ = write("quiet", "zeek", tmp_path)
     assert "num_shells, hot" in run("scan", log, "--model", tmp_path / "model", status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["aws-vpc", "ipfix", "pcap"])
+def test_ranges_label_any_source_as_its_own_labels_would(tmp_path, name):
+    log, labels = write("port_scan", name, tmp_path, seed=4)
+    flows, (truth,) = seawall.read(log), pl.read_csv(labels).iter_rows(named=True)
+    scanned = flows.filter((pl.col("src") == truth["src"]) | (pl.col("dst") == truth["src"]))
+    data = seawall.load_dataset(log, labels=labels)
+    # A log's times are coarser than the labels', so a flow at either edge can fall outside.
+    assert data.y.sum() == pytest.approx(len(scanned), abs=2)
+    assert (
+        data.X.filter(data.y == 1)["source_ports"].max()
+        > 10 * data.X.filter(data.y == 0)["source_ports"].median()
+    )
+
+
+def test_context_is_that_of_the_minute_across_files(tmp_path):
+    def line(src, dst, port, second):
+        return f"2 1 eni-1 {src} {dst} 40000 {port} 17 1 100 {1_700_000_040 + second} {1_700_000_040 + second} ACCEPT OK\n"
+
+    (tmp_path / "a.log").write_text(line("1.1.1.1", "10.0.0.1", 53, 0) + line("1.1.1.1", "10.0.0.2", 69, 1))
+    (tmp_path / "b.log").write_text(line("2.2.2.2", "10.0.0.1", 53, 59) + line("2.2.2.2", "10.0.0.1", 53, 60))
+    (tmp_path / "labels").write_text("Source;From;To;Label\n2.2.2.0/24;14.11.2023 22:15;;worm\n")
+    columns = ["target_sources", "source_targets", "source_ports"]
+    data = seawall.load_dataset(
+        [tmp_path / "a.log", tmp_path / "b.log"], labels=tmp_path / "labels", keep=columns
+    )
+    assert data.X.select(columns).rows() == [(2, 2, 2), (1, 2, 2), (2, 1, 1), (1, 1, 1)]
+    assert data.y.tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("start,label\nnoon,worm\n", "row 1: 'noon' is no time"),
+        ("src,label\n10.0.0.1,worm\n10.0.0.999,worm\n", "row 2"),
+        ("start,end,label\n2001-01-01,2001-01-02,worm\n", "no flow matches"),
+        ("start,label\n03/04/2026 10:00,worm\n", "day could come first"),
+        ("a,b\n1,2\n", "needs a column label"),
+    ],
+)
+def test_bad_ranges_are_named_with_their_cause(tmp_path, text, cause):
+    log, labels = write("quiet", "zeek", tmp_path, history=2)
+    labels.write_text(text)
+    with pytest.raises(seawall.SeawallError, match=f"labels.csv: .*{cause}"):
+        seawall.load_dataset(log, labels=labels)

@@ -125,7 +125,7 @@ class Engine:
             start=None if coverage.first is None else moment(coverage.first),
             end=None if coverage.last is None else moment(coverage.last),
             incidents=incidents,
-            notices=notices + (screen.notices(screened) if screen else []),
+            notices=notices + (screen.notices(incidents, screened) if screen else []),
             hosts=[
                 Host(
                     address=host,

@@ -27,9 +27,7 @@ def scan(source: Source, *, workers: int | None = None, cluster: str | None = No
     with Summaries() as summaries:
         if reading.files and (cluster or (workers or 1) > 1):
             with connected(cluster, None if cluster else workers) as client:
-                inputs, totals = summarise_on(
-                    client, reading.files, engine.options, summaries, judge.sensors
-                )
+                inputs, totals = summarise_on(client, reading.files, engine.options, summaries, judge.sensors)
         else:
             for batch in reading:
                 summaries.add(summarise(batch, engine.options), judge.sensors)

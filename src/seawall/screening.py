@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.families.verdicts import LEAST_FLAGGED
 from seawall.errors import SeawallError
 from seawall.learn import Model, load_model
 from seawall.learn.context import with_features
@@ -15,6 +14,9 @@ from seawall.learn.features import FEATURES
 from seawall.results import Incident, Notice, moment
 from seawall.screened import Screened
 from seawall.words import count, some
+
+SURE = 0.8
+"""Only a score above this counts towards an incident. The default spends its false alarms just above a half."""
 
 
 class Screen:
@@ -33,7 +35,7 @@ class Screen:
         for flows, features in with_features(batches):
             verdicts = self._model.verdicts(features)
             screened.note(flows, features, verdicts)
-            yield flows.with_columns(flagged=verdicts["attack"] == 1)
+            yield flows.with_columns(flagged=verdicts["score"] > SURE)
 
     def explain(self, incidents: list[Incident], screened: Screened) -> None:
         """Add to each of the model's incidents what drove its verdicts, and what a multi-class model took it for."""
@@ -55,18 +57,19 @@ class Screen:
                     1, f"it calls them {some([label for label, _ in labels.most_common()])}"
                 )
 
-    def notices(self, screened: Screened) -> list[Notice]:
+    def notices(self, incidents: list[Incident], screened: Screened) -> list[Notice]:
         """One notice for the verdicts that stand alone."""
         if screened.flagged.is_empty():
             return []
-        lone = screened.flagged.filter(pl.sum("flows").over("dst") < LEAST_FLAGGED).sort("dst")
+        targets = addresses.networks(it.target for it in incidents if it.peak.packets_per_s)
+        lone = screened.flagged.filter(~addresses.within(pl.col("dst"), targets)).sort("dst")
         if lone.is_empty():
             return []
         start, end = lone.select(pl.min("start").cast(pl.Int64), pl.max("end").cast(pl.Int64)).row(0)
         hosts = addresses.spell(lone["dst"].unique(maintain_order=True)).to_list()
         evidence = [
             f"the model flagged {count(int(lone['flows'].sum()), 'flow')} to {some(hosts, 5)}",
-            f"no host got {LEAST_FLAGGED} of them, and every model errs now and then",
+            "they are few, scattered or doubtful, and every model errs now and then",
         ]
         target = addresses.covering(lone["dst"][0], lone["dst"][-1])
         return [

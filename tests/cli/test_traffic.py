@@ -38,7 +38,12 @@ def test_scan_prints_the_documented_object(run, flood):
         "outbound",
     )
     assert incident["peak"].keys() == {"packets_per_s", "bits_per_s", "flows_per_s", "requests_per_s"}
-    assert incident["sources"] == {"count": 1, "forged": False, "hidden_by": None, "top": [{"address": "10.0.3.17", "share": 1}]}
+    assert incident["sources"] == {
+        "count": 1,
+        "forged": False,
+        "hidden_by": None,
+        "top": [{"address": "10.0.3.17", "share": 1}],
+    }
     assert incident["detected_at"].endswith("Z")
 
 

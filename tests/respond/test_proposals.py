@@ -4,9 +4,10 @@ import polars as pl
 import pytest
 
 import seawall
+from seawall import addresses
 from seawall.results import Rule
 from seawall.settings import Settings
-from seawall.simulate import FORMATS, scenarios
+from seawall.simulate import FORMATS, scenarios, write
 from seawall.simulate.replay import replay
 from seawall.simulate.scenarios import BENIGN, NETWORK, WEBSITE
 from tests.detect.plain import RESOLVER, WEB, Flows, Requests, with_history
@@ -114,3 +115,12 @@ def test_bursts_from_ever_new_addresses_get_no_health_check_blocked(tmp_path):
             log.ask(at, log.rng.choice(bots), f"/story/{log.rng.randrange(50)}", 14_000)
     (incident,) = log.scan(tmp_path).incidents
     assert [rule.action for rule in incident.rules] == ["limit"]
+
+
+@pytest.mark.parametrize(("name", "seed"), [("zeek", 0), ("pcap", 2), ("pcap", 5), ("aws-vpc", 1)])
+def test_someone_who_logs_in_during_the_guessing_is_not_blocked(tmp_path, name, seed):
+    admins = scenarios.traffic("brute_force", seed).filter(label=BENIGN, dst_port=22)["src"]
+    (incident,) = seawall.scan(write("brute_force", name, tmp_path, seed)[0]).incidents
+    assert len(admins)
+    assert incident.rules
+    assert not any(blocks(incident.rules, address) for address in addresses.spell(admins))

@@ -23,6 +23,10 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file made by `seaw
 Label = Annotated[
     str | None, Option(metavar="COLUMN", help="The label column, if it is not found by itself.")
 ]
+Labels = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Label traffic by this table of time ranges and addresses.", readable=False),
+]
 Normal = Annotated[
     list[str] | None,
     Option(metavar="LABEL", help="A label that means no attack, beside normal, benign and 0."),
@@ -95,6 +99,7 @@ def train(
     ] = False,
     families: Annotated[bool, Option("--families", help="Learn a benchmark's families of attack.")] = False,
     label: Label = None,
+    labels: Labels = None,
     normal: Normal = None,
     drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
     keep: Annotated[
@@ -124,11 +129,12 @@ def train(
     \b
     seawall train KDDTrain+.txt -o kdd.model
     seawall train quiet-week/ --ordinary --false-alarms 0.1% -o site.model
+    seawall train flow-logs/ --labels attacks.csv -o site.model
     seawall train today.csv --update site.model -o site.model
     seawall train flows.csv --label verdict --recipe edos-ml --classifier svm -o svm.model
     """
     settings = _settings(assignments or [])
-    check_output(output, data)
+    check_output(output, [*data, *([labels] if labels else [])])
     if update and any([selector, classifier, tuner, without, settings, drop, keep]):
         raise BadParameter(
             "the model keeps its parts and columns; train it anew to change them", param_hint="--update"
@@ -146,7 +152,13 @@ def train(
             )
         old.normal = list(dict.fromkeys([*old.normal, *(normal or ())]))
         dataset = load_test_set(
-            data, old.columns, label=label, usual_label=old.label_column, normal=old.normal, ordinary=ordinary
+            data,
+            old.columns,
+            label=label,
+            usual_label=old.label_column,
+            normal=old.normal,
+            ordinary=ordinary,
+            labels=labels,
         )
         tell_inputs(dataset.inputs)
         model = learn.update(old, dataset, false_alarms=false_alarms, seed=seed)
@@ -170,6 +182,7 @@ def train(
             drop=drop or (),
             keep=keep or (),
             ordinary=ordinary,
+            labels=labels,
         )
         tell_inputs(dataset.inputs, dataset.dropped)
         model = learn.train(
@@ -215,6 +228,7 @@ def evaluate(
     data: Data,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     label: Label = None,
+    labels: Labels = None,
     normal: Normal = None,
     report: Report = None,
 ) -> None:
@@ -235,6 +249,7 @@ def evaluate(
         data,
         loaded.columns,
         label=label,
+        labels=labels,
         usual_label=loaded.label_column,
         normal=[*loaded.normal, *(normal or ())],
     )

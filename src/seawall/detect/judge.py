@@ -62,11 +62,11 @@ class Judge:
         bench.memory.clock.advance(
             clock.select(MINUTE_OF_WINDOW.unique(maintain_order=True)).to_series().to_numpy()
         )
-        bench.ledger.add(rows, bench.memory)
         left = rows = rows.with_columns(expected=_expected(settings))
         latest_records = dict(clock.select("window", "last").iter_rows())
         for docket in bench.dockets:
             left = docket.hear(left, rows, bench.memory, latest_records)
+        bench.ledger.add(rows, left, bench.memory)
         return self.close(kind, max(latest_records))
 
     def close(self, kind: Kind, now: int) -> list[Finding]:

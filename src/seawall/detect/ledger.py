@@ -22,12 +22,19 @@ class Ledger:
         self._minutes = pl.DataFrame(schema={"minute": pl.Int64, "amount": pl.Float64, "usual": pl.Float64})
         self._spenders: dict[str, pl.DataFrame] = {}
 
-    def add(self, rows: pl.DataFrame, memory: Memory) -> None:
+    def add(self, rows: pl.DataFrame, unclaimed: pl.DataFrame, memory: Memory) -> None:
+        """What detectors claimed of `rows` does not teach the baseline."""
         rows = in_lanes(rows, (MINUTES, ROLLED))
         sums = rows.select((pl.col(BILLED) * WEIGHT).sum()).row(0, named=True)
         self.totals = {name: total + sums[name] for name, total in self.totals.items()}
         amount = (pl.col("packets") + pl.col("reply_packets")) * WEIGHT
-        minutes = memory.windows("all", rows.with_columns(all=0), ["all"], amount).select(
+        whole, calm = (
+            in_lanes(part, (MINUTES, ROLLED)).group_by("window").agg(pl.max("width"), amount=amount.sum())
+            for part in (rows, unclaimed)
+        )
+        both = whole.join(calm.select("window", calm="amount"), "window", "left").with_columns(all=0)
+        suspect = pl.col("amount") - pl.col("calm").fill_null(0)
+        minutes = memory.windows("all", both, ["all"], pl.col("amount"), suspect).select(
             "minute", "amount", "usual"
         )
         self._minutes = pl.concat([self._minutes, minutes], rechunk=True).tail(_CHARTED_MINUTES)

@@ -23,7 +23,7 @@ def propose(finding: Finding, spared: Sequence[addresses.Network]) -> list[Rule]
     assert isinstance(incident, Incident)
     assert finding.bystanders is not None
     by_bytes = finding.family == "drain" and not finding.usage.scales
-    weighs = "reply_bytes" if by_bytes else "packets"
+    weighs = "reply_bytes" if by_bytes else "flows" if finding.family == "login" else "packets"
     attack = finding.sample.with_columns(amount=(pl.col(weighs) * pl.col("weight")).clip(1))
     others = finding.bystanders
     if finding.family == "surge":

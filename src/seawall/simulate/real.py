@@ -8,30 +8,42 @@ import polars as pl
 
 from seawall import addresses
 from seawall.errors import SeawallError
-from seawall.files import open_input
 from seawall.records import SECOND
 from seawall.simulate import network, scenarios
 from seawall.simulate.period import MORNING, Period, Times
 from seawall.sources import times
+from seawall.tables import as_text, read_table
 
 
 def curve(path: Path, since: str | None = None) -> Callable[[Times], Times]:
-    """The load beside its median, from a CSV file whose first column is a time and whose last is a count."""
+    """The load beside its median, from a CSV file whose first column is a time and whose last column of numbers is a count."""
     try:
-        with open_input(path) as stream:
-            table = pl.read_csv(stream.read(2**30), infer_schema=False)
-        moments = times.parse(table[:, 0]).cast(pl.Int64) / SECOND
-        points = (
-            pl.DataFrame({"time": moments, "count": table[:, -1].cast(pl.Float64, strict=False)})
-            .drop_nulls()
-            .sort("time")
-        )
-    except (SeawallError, pl.exceptions.PolarsError) as error:
+        table = read_table(path)
+        texts = as_text(table.frame[:, 0])
+        moments = times.parse(texts, order=times.date_order(texts.drop_nulls())).cast(pl.Int64) / SECOND
+    except SeawallError as error:
         raise SeawallError(f"{path}: {error}") from error
+    numbers = [
+        column for column in table.frame.get_columns()[1:] if column.dtype.is_numeric() and column.count()
+    ]
+    if not numbers or not table.whole.all():
+        raise SeawallError(f"{path}: every row needs a time first, and a count after it")
+    points = pl.DataFrame({"time": moments, "count": numbers[-1]})
+    if (row := points.select(pl.any_horizontal(pl.all().is_null()).arg_true().first()).item()) is not None:
+        raise SeawallError(f"{path}: row {row + 1} has no readable time and count")
+    if (
+        points["time"].lt(86_400).all()
+        and table.frame[:, 0].dtype.is_float()
+        and points["time"].gt(30_000).all()
+    ):
+        raise SeawallError(
+            f"{path}: its times look like a spreadsheet's count of days; save them as dates and times"
+        )
+    points = points.sort("time")
     points = points.filter(pl.col("time") >= (times.instant(since) or 0) / SECOND)
     seconds, counts = points["time"].to_numpy(), points["count"].to_numpy()
     if not (counts > 0).any():
-        raise SeawallError(f"{path}: it has no rows with a time first and a count last")
+        raise SeawallError(f"{path}: it has no counts above zero in the period")
     return lambda at: np.interp(at - MORNING, seconds - seconds[0], counts) / np.median(counts[counts > 0])
 
 

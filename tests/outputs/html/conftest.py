@@ -1,7 +1,5 @@
 import pytest
 
-from tests.conftest import missing
-
 # Whether each chart that is in view has drawn a line in colour, and not only its grey axes.
 _DRAWN = """() => [...document.querySelectorAll('[data-chart]')].filter(e => e.checkVisibility()).map(e => {
     const canvas = e.querySelector('canvas');
@@ -9,17 +7,6 @@ _DRAWN = """() => [...document.querySelectorAll('[data-chart]')].filter(e => e.c
     const pixels = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data;
     return pixels.some((red, k) => k % 4 == 0 && pixels[k + 3] > 200 && Math.abs(pixels[k + 2] - red) > 60);
 })"""
-
-
-@pytest.fixture(scope="package")
-def browser(program):
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        missing("install the extra test, for Playwright")
-    path = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -46,7 +46,9 @@ def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         src="dst", dst="src", src_own="dst_own", dst_own="src_own", port="src_port",
         reply_bytes="bytes", reply_packets="packets",
     )  # fmt: skip
-    return pl.concat([rows.filter(~turned), answers])
+    # A session that got in, or only goes on, weighs against the rules, but is no part of an attack that goes on beside it.
+    got_in = pl.col("reply_bytes") > 2 * _per_connection(2)
+    return pl.concat([rows.filter(~turned), answers]).with_columns(context=got_in)
 
 
 def _per_connection(position: int) -> pl.Expr:

@@ -4,18 +4,22 @@ import polars as pl
 
 from seawall.detect.findings import Facts, Story
 from seawall.detect.memory import Memory
-from seawall.detect.rules import Family, Limit, Rule
+from seawall.detect.rules import WEIGHT, Family, Limit, Rule, key_of
 from seawall.detect.summaries.conversations import JUDGED
 from seawall.records import MINUTE
 from seawall.words import count, protocol, some, span
 
-LEAST_FLAGGED = 3
+LEAST_FLAGGED = 5
 _FLAGGED = pl.col("flagged")
+_ENOUGH = Limit(_FLAGGED, LEAST_FLAGGED, "flagged flows")
 
 
 def _select(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
-    # Every model flags some ordinary flows. In a busy conversation they stay a minority.
-    return rows.filter(_FLAGGED > 0, pl.max_horizontal("flows", "reply_flows") <= 2 * _FLAGGED)
+    # Every model flags some ordinary flows. In a busy conversation, or at a busy host, they stay a small part.
+    flows, minute = pl.max_horizontal("flows", "reply_flows", _FLAGGED), key_of(("window", "dst"))
+    flagged, judged = ((amount * WEIGHT).sum().over(minute) for amount in (_FLAGGED, flows))
+    stands_out = (2 * flagged >= judged) | ((flagged >= 2 * LEAST_FLAGGED) & (10 * flagged >= judged))
+    return rows.with_columns(stands_out=stands_out).filter(_FLAGGED > 0, flows <= 2 * _FLAGGED)
 
 
 def _tell(facts: Facts) -> Story:
@@ -40,7 +44,10 @@ VERDICTS = Family(
     name="model",
     lanes=(JUDGED,),
     select=_select,
-    rules=[Rule(kind="model", keys=["dst"], total=Limit(_FLAGGED, LEAST_FLAGGED, "flagged flows"))],
+    rules=[
+        Rule(kind="model", keys=["dst"], where=pl.col("stands_out"), total=_ENOUGH),
+        Rule(kind="model", keys=["dst", "src"], total=_ENOUGH),
+    ],
     horizon=60 * MINUTE,
     subject="dst",
     quiet=24 * 60 * MINUTE,

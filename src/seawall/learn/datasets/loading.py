@@ -18,8 +18,9 @@ from seawall.learn.datasets.benchmarks import PLAIN_TABLE, Benchmark, recognise
 from seawall.learn.datasets.clock import read_times
 from seawall.learn.datasets.labels import NORMAL, families_of, is_attack, spell_alike, tidy_labels
 from seawall.learn.datasets.leaks import leak_reason, repeated_ids
-from seawall.learn.datasets.traffic import is_traffic, read_traffic
-from seawall.learn.features import FEATURES
+from seawall.learn.datasets.ranges import Ranges
+from seawall.learn.datasets.traffic import is_traffic, read_together
+from seawall.learn.features import CONTEXT, FEATURES
 from seawall.tables import column_key, join_columns, read_table
 from seawall.words import count, some
 
@@ -78,23 +79,26 @@ def load_dataset(
     keep: Sequence[str] = (),
     time: str | bool = False,
     ordinary: bool = False,
+    labels: str | os.PathLike[str] | None = None,
 ) -> Dataset:
     """Load labelled files or folders as one table, without the columns that give the answer away.
 
     `label` names the label column, and `normal` adds to the labels that mean no attack.
     `drop` and `keep` overrule the choice of columns. `time` reads the rows' times: from the column that
     it names, or if it is True from the one that holds them. With `ordinary`, a file without labels holds
-    ordinary traffic.
+    ordinary traffic. `labels` is a table of time ranges and addresses that labels captures and flow logs.
     """
-    files = _open_all(paths, own_columns=column_key(label or "label") != "label")
-    label_column, labels, groups = _take_labels(
+    files = _open_all(
+        paths, own_columns=column_key(label or "label") != "label", labels=Path(labels) if labels else None
+    )
+    label_column, names, groups = _take_labels(
         files, [label] if label else [], normal, must=bool(label), ordinary=ordinary
     )
     frame, unshared = _common_columns(files)
     kept, unwanted = (_named(names, [*frame.columns, *unshared]) for names in (keep, drop))
-    attack = is_attack(labels)
-    y = groups if families else labels if multiclass else attack.cast(pl.Int64)
-    data = Dataset(frame, y.to_numpy(), labels, groups, label_column, unshared, [f.account for f in files])
+    attack = is_attack(names)
+    y = groups if families else names if multiclass else attack.cast(pl.Int64)
+    data = Dataset(frame, y.to_numpy(), names, groups, label_column, unshared, [f.account for f in files])
     clock = time if isinstance(time, str) else None
     if time:
         data.times = pl.concat([read_times(f.frame, clock, f.benchmark, f.account.path) for f in files])
@@ -110,7 +114,7 @@ def load_counterpart(
 ) -> tuple[Dataset, Dataset]:
     """Test rows for `training`, perhaps from another data set. Both come back with the columns they share."""
     columns = training.X.columns
-    files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
+    files = _open_for(paths, columns)
     for file in files:
         shared = list(find_columns(file.frame.columns, columns, file.benchmark.key))
         if len(shared) * 2 <= len(columns):
@@ -131,9 +135,10 @@ def load_test_set(
     usual_label: str,
     normal: Sequence[str],
     ordinary: bool = False,
+    labels: Path | None = None,
 ) -> Dataset:
     """Load labelled rows for a model that takes `columns` and was trained with `usual_label`."""
-    files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
+    files = _open_for(paths, columns, labels)
     return _test_set(files, columns, label, usual_label, normal, ordinary)
 
 
@@ -155,37 +160,55 @@ def _test_set(
 
 def load_rows(paths: Paths, columns: Sequence[str]) -> tuple[pl.DataFrame, pl.Series, list[Input]]:
     """The given columns of every whole row, and for each input row whether it was whole."""
-    files = _open_all(paths, own_columns=not set(columns) <= set(FEATURES))
+    files = _open_for(paths, columns)
     features = _join([_take(file, columns) for file in files])
     return features, pl.concat([file.whole for file in files]), [file.account for file in files]
 
 
-def _open_all(paths: Paths, *, own_columns: bool) -> list[_File]:
-    """With `own_columns`, a table that is also a flow log gives its columns, not flow features."""
+def _open_for(paths: Paths, columns: Sequence[str], labels: Path | None = None) -> list[_File]:
+    """For a model that takes `columns`."""
+    of_flows = set(columns) <= set(FEATURES)
+    return _open_all(
+        paths, own_columns=not of_flows, any_log=of_flows and bool({*columns} & {*CONTEXT}), labels=labels
+    )
+
+
+def _open_all(
+    paths: Paths, *, own_columns: bool, any_log: bool = False, labels: Path | None = None
+) -> list[_File]:
+    """A table that is also a flow log gives its columns with `own_columns`, and flow features with `any_log`."""
     names: list[str] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         inside = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
         if not inside:
             raise SeawallError(f"{path}: the folder holds no files")
         names += map(str, inside)
+    if labels and labels.is_file():
+        # The table of labels often lies in the folder that it describes.
+        names = [name for name in names if not (Path(name).exists() and labels.samefile(name))]
     if not names:
         raise SeawallError("no files were given")
-    return [_open(name, own_columns) for name in names]
+    tables = {name: None if labels else _open_unless_traffic(name, own_columns, any_log) for name in names}
+    logs = [name for name, table in tables.items() if not table]
+    traffic = dict(
+        zip(logs, read_together(logs, Ranges(labels) if labels else None) if logs else (), strict=True)
+    )
+    return [replace(table) if (table := tables[name]) else _as_file(*traffic[name]) for name in names]
 
 
-def _open(path: str, own_columns: bool) -> _File:
+def _open_unless_traffic(path: str, own_columns: bool, any_log: bool) -> _File | None:
     try:
         # A pipe can be read only once, so it has to be a table.
-        if not (Path(path).is_file() and is_traffic(path)):
+        if not (Path(path).is_file() and is_traffic(path, any_log=any_log)):
             return _open_table(path)
-        if own_columns:
-            with suppress(SeawallError):
-                return _open_table(path)
-        frame, account = read_traffic(path)
     except SeawallError as error:
         raise SeawallError(f"{path}: {error}") from error
-    if frame.is_empty():
-        raise SeawallError(f"{path}: it holds no flows")
+    with suppress(SeawallError):
+        return _open_table(path) if own_columns else None
+    return None
+
+
+def _as_file(frame: pl.DataFrame, account: Input) -> _File:
     return _File(frame, pl.repeat(True, frame.height, eager=True), _TRAFFIC, account)
 
 
@@ -255,7 +278,7 @@ def _label_column(file: _File, candidates: list[str], *, must: bool) -> str:
     if found:
         return next(iter(found.values()))
     if file.benchmark is _TRAFFIC:
-        raise DataError(f"{file.account.path}: this traffic has no labels")
+        raise DataError(f"{file.account.path}: this traffic has no labels; give some with --labels")
     problem = f"there is no column {candidates[0]}" if must else "no label column; name one with --label"
     raise DataError(f"{file.account.path}: {problem}. Its columns: {some(file.frame.columns, 100)}")
 

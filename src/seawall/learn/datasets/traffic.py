@@ -55,7 +55,3 @@ def read_together(paths: Sequence[str], ranges: Ranges | None = None) -> list[tu
         (table if table["label"].count() else table.drop("label"), account)
         for table, account in zip(files, accounts, strict=True)
     ]
-
-
-def read_traffic(path: str) -> tuple[pl.DataFrame, Input]:
-    return read_together([path])[0]

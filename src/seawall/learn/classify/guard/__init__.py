@@ -125,6 +125,8 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         )
         truth = attack[np.concatenate(held)]
         self.calibration_ = Calibration.fit(scores, truth, self.false_alarms)
+        if self.in_order and truth.any():
+            self.calibration_ = _despite_missed_labels(self.calibration_, scores, truth, self.false_alarms)
         flagged = self.calibration_.scores(scores) > 0.5
         self.calibration_rows_ = int((~truth).sum())
         self.false_alarms_ = float(flagged[~truth].mean())
@@ -203,6 +205,18 @@ def _stretches(attack: Sides) -> list[tuple[Codes, Codes]]:
     for side in (attack, ~attack):
         fold[side] = np.arange(side.sum()) * _FOLDS // max(side.sum(), 1)
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
+
+
+def _despite_missed_labels(strict: Calibration, scores: Matrix, attack: Sides, budget: float) -> Calibration:
+    """Labels of traffic miss bursts of attack, which then push the threshold past every known attack.
+
+    So if most known attacks are lost, and only to a few ordinary rows that pass for them, those are set aside.
+    """
+    passing = ~attack & (scores[0] > 0)
+    if np.mean(strict.scores(scores[:, attack]) > 0.5) >= 0.5 or passing.sum() > 0.1 * (~attack).sum():
+        return strict
+    lenient = Calibration.fit(scores[:, ~passing], attack[~passing], budget)
+    return lenient if np.mean(lenient.scores(scores[:, attack]) > 0.5) >= 0.9 else strict
 
 
 def _opinions(judges: list[Judge], levels: Levels) -> Matrix:
