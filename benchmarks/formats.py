@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the inputs are kept between runs")
     parser.add_argument("--duckdb", metavar="PYTHON", help="an interpreter that has DuckDB installed")
     parser.add_argument("--access-log", type=Path, help="a gzipped nginx log from 2024, for the comparison")
-    parser.add_argument("--formats", nargs="*", default=list(FORMATS))
+    parser.add_argument("--formats", nargs="*", default=[name for name in FORMATS if name != "access-log"])
     arguments = parser.parse_args()
     if arguments.duckdb and arguments.access_log:
         beside_peers(arguments.folder, arguments.duckdb, arguments.access_log)

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from seawall.learn import Model
 
 _DEAREST = 5
-_SLACK = timedelta(minutes=5)
+_SLACK, _NONE = timedelta(minutes=5), timedelta(0)
 
 
 @dataclass(frozen=True)
@@ -171,11 +171,10 @@ def without_repeats(entries: Iterable[Entry]) -> list[Report]:
     def repeats(mine: Report, theirs: Report) -> bool:
         if mine.kind == theirs.kind == "cost_abuse":
             return mine.start <= theirs.end and theirs.start <= mine.end
-        return (
-            mine.kind in ("model", "surge")
-            and theirs.start - _SLACK <= mine.start
-            and mine.end <= theirs.end + _SLACK
-        )
+        outside = max(theirs.start - _SLACK - mine.start, _NONE) + max(mine.end - theirs.end - _SLACK, _NONE)
+        # A stray verdict can stretch a model's incident beyond the attack.
+        allowed = (mine.end - mine.start) / 2 if mine.kind == "model" else _NONE
+        return mine.kind in ("model", "surge") and outside <= allowed
 
     kept: dict[int, list[Entry]] = {}
     for entry in sorted(

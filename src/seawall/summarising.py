@@ -40,7 +40,9 @@ def summarise(batch: Batch, options: Options) -> Part:
 
 class Summaries(AbstractContextManager["Summaries"]):
     def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY, *, lossy: bool = False) -> None:
-        self.flows, self.requests = Store(rows_in_memory, lossy=lossy), VisitStore(rows_in_memory)
+        self.flows = Store(rows_in_memory, lossy=lossy)
+        # Judging a row of requests takes about twice the memory.
+        self.requests = VisitStore(-(-rows_in_memory // 2))
         self.waiting = Waiting()
 
     def __exit__(self, *_: object) -> None:

@@ -130,7 +130,7 @@ class Track:
         """A judge that has heard the open windows too, its findings that seem over, and those under way."""
         judge = copy.deepcopy(self.judge)
         screened.absorb(self.screened)
-        rows = max(len(self.open_flows) + len(self.unscreened), len(self.open_requests))
+        rows = max(len(self.open_flows) + len(self.unscreened), 2 * len(self.open_requests))
         with Summaries(rows_in_memory=rows + 1) as summaries:
             if len(self.unscreened):
                 engine.add_verdicts(lambda: [self.unscreened], summaries, screened)
