@@ -61,7 +61,8 @@ def main() -> None:
                 "seawall flows": [*SEAWALL, "flows", path, "-o", f"{out}/flows.parquet"],
                 "seawall scan": [*SEAWALL, "scan", path],
                 # With no collector, softflowd is spared the work of exporting.
-                "softflowd": ["softflowd", "-d", "-r", path, "-c", "none", "-p", f"{out}/pid", "-m", 65536],
+                "softflowd": (softflowd := ["softflowd", "-d", "-r", path, "-c", "none", "-p", f"{out}/pid"]),
+                "softflowd -m 65536": [*softflowd, "-m", 65536],
                 "nfpcapd": ["nfpcapd", "-r", path, "-w", out],
             }
             if arguments.nfstream:

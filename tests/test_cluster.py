@@ -70,3 +70,16 @@ def test_an_address_that_is_none_is_named(run, logs):
         "cannot use the cluster at nonsense://x"
         in run("scan", logs, "--cluster", "nonsense://x", status=1).stderr
     )
+
+
+def test_a_comparison_scores_the_same_on_the_cluster(run, cluster, tmp_path):
+    log = write("port_scan", "zeek", tmp_path, history=2, size=100)[0]
+    client, _ = cluster
+    client.get_task_stream()
+    arguments = ("compare", log, "--recipe", "knn", "--runs", 2, "--json")
+    here, there = (
+        json.loads(run(*arguments, *more).stdout)
+        for more in (("--workers", 1), ("--cluster", client.scheduler.address))
+    )
+    assert len(client.get_task_stream()) >= 6
+    assert here["tests"] == there["tests"] != []

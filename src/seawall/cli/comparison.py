@@ -67,6 +67,9 @@ def compare(
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Runs side by side. Usually one a core, up to 4.")
     ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     report: Report = None,
@@ -114,7 +117,7 @@ def compare(
     tell_inputs([*arena.data.inputs, *(arena.test.inputs if test else ())], arena.audit.dropped)
     with_variants = bool(report) if variants is None else variants
     result = comparing.compare(
-        arena, names, false_alarms=false_alarms, variants=with_variants, workers=workers
+        arena, names, false_alarms=false_alarms, variants=with_variants, workers=workers, cluster=cluster
     )
     for message in dict.fromkeys(line for entry in result.results for line in entry.runs[0].messages):
         tell(message)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 
 import polars as pl
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, cpu_count, delayed, parallel_config
 
+from seawall.cluster import connected
 from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.learn.compare.arena import Arena
@@ -28,6 +30,7 @@ def compare(
     false_alarms: float | None = None,
     variants: bool = False,
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> Comparison:
     """Train and test `recipes` on the arena's splits, beside boosted trees and the majority class."""
     names = line_up(recipes)
@@ -37,7 +40,13 @@ def compare(
     jobs = list(
         dict.fromkeys([*jobs, *((form, 0) for changes in forms.values() for form in changes.values())])
     )
-    done = dict(zip(jobs, _run_all(arena, jobs, false_alarms, workers), strict=True))
+    with ExitStack() as stack:
+        if cluster:
+            workers = sum(stack.enter_context(connected(cluster, None)).nthreads().values())
+            # One job would be run here.
+            workers = max(workers, 2)
+            stack.enter_context(parallel_config("dask"))
+        done = dict(zip(jobs, _run_all(arena, jobs, false_alarms, workers), strict=True))
     entries = [summarise(name, [done[name, run] for run in runs]) for name in names]
     for entry in entries:
         entry.variants = [
