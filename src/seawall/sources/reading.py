@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
@@ -53,7 +54,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Batch]:
         batches = self._from_files() if self._frame is None else self._from_frame(self._frame)
-        for batch in ahead(batches):
+        for batch in ahead(_joined(batches, self._options.batch_rows)):
             if batch.cut in (None, self._options.cuts[0]):
                 add_up(self.totals, batch)
             yield from (
@@ -149,6 +150,20 @@ class Reading:
             account.error = str(error)
             if isinstance(error, lines.BrokenLineError) and account.format:
                 self._broken_lines.append(account)
+
+
+def _joined(batches: Iterator[Batch], rows: int) -> Iterator[Batch]:
+    """Small batches in a row go together, for the same reason as pieces do."""
+    for (cut, _), alike in groupby(batches, lambda batch: (batch.cut, batch.records.columns)):
+        waiting: list[pl.DataFrame] = []
+        held = 0
+        for batch in alike:
+            waiting.append(batch.records)
+            if (held := held + len(batch.records)) >= rows // 4:
+                yield Batch(pl.concat(waiting, rechunk=len(waiting) > 1), cut)
+                waiting, held = [], 0
+        if waiting:
+            yield Batch(pl.concat(waiting, rechunk=True), cut)
 
 
 def add_up(totals: Totals, batch: Batch) -> None:
