@@ -30,6 +30,7 @@ from seawall.service.state import State
 from seawall.service.warming import warm_up
 from seawall.service.watcher import Watcher
 from seawall.service.web import Web
+from seawall.sources import formats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,7 @@ class Plan:
 def watch(engine: Engine, plan: Plan) -> None:
     if plan.mitigate and not plan.state:
         raise SeawallError("--mitigate needs --state, where the applied rules are recorded")
+    formats.check_name(engine.options.format)
     with ExitStack() as stack:
         state = State(plan.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seawall-"))))
         web = Web(plan.http, plan.token) if plan.http else None

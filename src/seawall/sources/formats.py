@@ -43,6 +43,11 @@ class Found:
     header_lines: int = 0
 
 
+def check_name(name: str | None) -> None:
+    if name not in (None, *NAMES):
+        raise SeawallError(f"unknown format {name!r}; choose from {', '.join(NAMES)}")
+
+
 def declarations(options: Options) -> tuple[Declaration, ...]:
     return tuple(entry for entry in DECLARED if options.format in (None, entry.name))
 

@@ -37,8 +37,7 @@ class Reading:
     """Iterate once for the batches. `inputs` and `totals` are complete afterwards."""
 
     def __init__(self, source: Source, options: Options) -> None:
-        if options.format not in (None, *formats.NAMES):
-            raise SeawallError(f"unknown format {options.format!r}; choose from {', '.join(formats.NAMES)}")
+        formats.check_name(options.format)
         self._options = options
         self._frame = source if isinstance(source, pl.DataFrame) else None
         self.files = [] if isinstance(source, pl.DataFrame) else places.expand(source, options.period)
