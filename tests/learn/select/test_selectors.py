@@ -102,7 +102,7 @@ def test_frames_stay_frames_and_columns_are_found_by_name(selector):
         (lambda X, y: (X, [None, *y[1:]]), "verdict is empty in 1 row"),
         (lambda X, y: (X, y[1:]), "verdict has 899 rows"),
         (lambda X, y: (X, X["huge"]), "verdict holds continuous values"),
-        (lambda X, y: (X.select("constant", "empty"), y), "no column varies.*constant, empty"),
+        (lambda X, y: (X.select("constant", "empty"), y), "no column varies.*constant and empty"),
         (lambda X, y: (X.with_columns(age=pl.duration(days="count")), y), "neither numbers nor text: age"),
         (lambda X, y: (X.select(), y), "nothing to select"),
     ],
@@ -151,7 +151,7 @@ def test_rates_ignore_which_attack_it_is(classes, ordinary):
 
 def test_rates_do_not_guess_the_ordinary_class():
     X, y = planted()
-    with pytest.raises(ValueError, match="holds bad, good; say which"):
+    with pytest.raises(ValueError, match="holds bad and good; say which"):
         SwarmSelector(fitness="rates").fit(X, np.where(y == "attack", "bad", "good"))
 
 
