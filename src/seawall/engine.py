@@ -108,9 +108,7 @@ class Engine:
         )
         notices = [report for report in reports if isinstance(report, Notice)]
         culprits = dict.fromkeys(incident.own_host for incident in incidents if incident.own_host)
-        main = max(
-            judges, key=lambda judge: max(bench.memory.clock.minutes for bench in judge.benches.values())
-        )
+        main = max(judges, key=_minutes_heard)
         coverage, screen = main.coverage, self.screen
         if screen:
             screen.explain(incidents, screened)
@@ -135,8 +133,7 @@ class Engine:
                 for host in culprits
             ],
             spending=self._spending(judges),
-            coverage=(screen.gaps(screened) if screen else [])
-            + coverage.gaps(inputs, max(bench.memory.clock.minutes for bench in main.benches.values())),
+            coverage=(screen.gaps(screened) if screen else []) + coverage.gaps(inputs, _minutes_heard(main)),
             own=[*map(str, (*self.settings.protect, *self.options.proxy_ranges)), *learned],
             traffic=[series for bench in main.benches.values() for series in bench.ledger.series()],
         )
@@ -163,6 +160,10 @@ class Engine:
         return Spending(
             cost=self._biller.cost(Usage(seconds, **sums)), who=dearest("who"), what=dearest("what")
         )
+
+
+def _minutes_heard(judge: Judge) -> int:
+    return max(bench.memory.clock.minutes for bench in judge.benches.values())
 
 
 def without_repeats(entries: Iterable[Entry]) -> list[Report]:

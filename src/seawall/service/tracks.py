@@ -121,7 +121,8 @@ class Track:
                 pl.int_range(pl.len()) < len(waiting) - MAX_OPEN_ROWS
             )
             due, self.unscreened = waiting.filter(is_due), waiting.filter(~is_due)
-            engine.add_verdicts(lambda: [due] if len(due) else [], summaries, self.screened)
+            if len(due):
+                engine.add_verdicts(lambda: [due], summaries, self.screened)
 
     def _last_window(self, kind: Kind) -> int:
         return (self.judge.benches[kind].memory.clock.latest + 1) * MINUTE

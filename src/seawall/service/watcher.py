@@ -94,7 +94,7 @@ class Watcher:
         self._publish()
 
     def _take_in(self) -> bool:
-        before = [(feed.account.read, feed.ended, feed.heard, feed.account.error) for feed in self._feeds]
+        before = self._feed_states()
         delivered = False
         for feed in self._feeds:
             for delivery in feed.poll():
@@ -113,9 +113,10 @@ class Watcher:
                     delivery, self.engine, self._summaries[name], self.lateness
                 ):
                     feed.account.unuse(TOO_LATE, late)
-        return delivered or before != [
-            (feed.account.read, feed.ended, feed.heard, feed.account.error) for feed in self._feeds
-        ]
+        return delivered or before != self._feed_states()
+
+    def _feed_states(self) -> list[tuple[object, ...]]:
+        return [(feed.account.read, feed.ended, feed.heard, feed.account.error) for feed in self._feeds]
 
     def _track_for(self, feed: Feed, delivery: Delivery) -> str | None:
         """Exporters whose clocks are far from the wall's, as in a replay, are judged apart from the rest."""
