@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from seawall.bytewise import few_digits, lowest, padded, where
 from seawall.compiled import loop
 from seawall.errors import SeawallError
 
@@ -93,8 +94,11 @@ def covering(low: int, high: int) -> str:
 def split(addresses: pl.Series) -> Halves:
     """The high and low 64 bits, for kernels."""
     column = pl.first()
+    # Division is slow at this width, and IPv4 needs none.
+    wide = addresses.to_frame().select((column >= literal(2**64)).any()).item()
+    high = column // literal(2**64) if wide else pl.zeros(pl.len(), pl.UInt64)
     halves = addresses.to_frame().select(
-        high=(column // literal(2**64)).cast(pl.UInt64), low=column.cast(pl.UInt64, wrap_numerical=True)
+        high=high.cast(pl.UInt64), low=column.cast(pl.UInt64, wrap_numerical=True)
     )
     return halves["high"].to_numpy(), halves["low"].to_numpy()
 
@@ -109,7 +113,7 @@ def join(high: NDArray[np.uint64], low: NDArray[np.uint64]) -> pl.Series:
 def parse(texts: pl.Series) -> pl.Series:
     """Text to integers. What is no address becomes null."""
     texts = texts.fill_null("")
-    data = np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8)
+    data = padded(texts.str.join("").cast(pl.Binary).item())
     high, low = np.zeros(len(texts), np.uint64), np.zeros(len(texts), np.uint64)
     valid = np.zeros(len(texts), np.bool_)
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
@@ -132,16 +136,18 @@ def spell(addresses: pl.Series) -> pl.Series:
 
 @loop
 def _parse_ipv4(data: Any, at: int, end: int) -> int:
-    value = octet = digits = dots = 0
-    for index in range(at, end):
-        digit = _VALUES[data[index]]
-        if digit < 10 and digits < 3:
-            octet, digits = octet * 10 + digit, digits + 1
-        elif data[index] == _DOT and digits and octet < 256 and dots < 3:
-            value, octet, digits, dots = value << 8 | octet, 0, 0, dots + 1
-        else:
+    if not 7 <= end - at <= 15:
+        return -1
+    start, value, sound = at, 0, True
+    stops = where(data, at, _DOT) & ((1 << end - at) - 1) | 1 << end - at
+    for _ in range(4):
+        stop = at + lowest(stops)
+        if not 1 <= stop - start <= 3:
             return -1
-    return value << 8 | octet if dots == 3 and digits and octet < 256 else -1
+        octet = few_digits(data, start, stop)
+        value, sound = value << 8 | octet, sound & (0 <= octet < 256)
+        start, stops = stop + 1, stops & (stops - 1)
+    return value if sound and not stops else -1
 
 
 @loop
@@ -176,18 +182,23 @@ def _parse_ipv6(data: Any, at: int, end: int, groups: Any) -> bool:
 
 
 @loop
+def read(data: Any, at: int, end: int, groups: Any) -> tuple[bool, int, int]:
+    """Whether some bytes spell an address, and its high and low halves. `groups` is room for eight numbers."""
+    ipv4 = _parse_ipv4(data, at, end)
+    if ipv4 >= 0:
+        return True, 0, MAPPED | ipv4
+    if not _parse_ipv6(data, at, end, groups):
+        return False, 0, 0
+    high = groups[0] << 48 | groups[1] << 32 | groups[2] << 16 | groups[3]
+    return True, high, groups[4] << 48 | groups[5] << 32 | groups[6] << 16 | groups[7]
+
+
+@loop
 def _parse_all(data: Any, lengths: Any, groups: Any, high: Any, low: Any, valid: Any) -> None:
     at = 0
     for row in range(len(lengths)):
-        end = at + lengths[row]
-        ipv4 = _parse_ipv4(data, at, end)
-        if ipv4 >= 0:
-            low[row], valid[row] = MAPPED | ipv4, True
-        elif _parse_ipv6(data, at, end, groups):
-            high[row] = groups[0] << 48 | groups[1] << 32 | groups[2] << 16 | groups[3]
-            low[row] = groups[4] << 48 | groups[5] << 32 | groups[6] << 16 | groups[7]
-            valid[row] = True
-        at = end
+        valid[row], high[row], low[row] = read(data, at, at + lengths[row], groups)
+        at += lengths[row]
 
 
 @loop

@@ -16,3 +16,10 @@ def mix(state: int, value: Any) -> int:
     bits = (bits ^ bits >> np.uint64(30)) * _FIRST
     bits = (bits ^ bits >> np.uint64(27)) * _SECOND
     return int(np.int64(bits ^ bits >> np.uint64(31)))
+
+
+@loop
+def fold(state: int, value: Any, secret: int) -> int:
+    """Half the work of `mix`, for indexes that last no longer than a process. `secret` is odd."""
+    bits = (np.uint64(state) ^ np.uint64(value)) * np.uint64(secret)
+    return int(np.int64(bits ^ bits >> np.uint64(29)))

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from seawall.detect.groups import Groups
+from seawall.detect.rules import key_of
 from seawall.detect.summaries import conversations, visits
 from seawall.detect.summaries.store import ROWS_IN_MEMORY, Store
 from seawall.detect.summaries.visits import VisitStore
@@ -71,9 +73,8 @@ def _sensors(flows: pl.DataFrame) -> list[tuple[int, Sensor]]:
     named = flows.select(
         "sensor", resource=pl.col("resource") if "resource" in flows else pl.lit(None, pl.String)
     )
-    firsts = named.filter(
-        (pl.col("sensor").hash() + pl.col("resource").hash(1)).is_first_distinct(),
-        pl.col("sensor").is_not_null(),
+    firsts = named[Groups(named.select(key_of(("sensor", "resource"))).to_series()).firsts].drop_nulls(
+        "sensor"
     )
     return [
         (number, Sensor(name=name, resource=resource))

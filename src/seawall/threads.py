@@ -1,11 +1,17 @@
 """Overlapping stages of a pipeline. Kernels, Polars and decompression all release the GIL."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from queue import Queue
 from threading import Thread
 from typing import TypeVar
 
+import polars as pl
+
 Item = TypeVar("Item")
+Done = TypeVar("Done")
+# More would wait for the one thread that feeds them, and each holds a batch in memory.
+_MOST_THREADS = 4
 
 
 def ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
@@ -34,3 +40,11 @@ def ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
         wanted = False
         while not queue.empty():
             queue.get()
+
+
+def mapped(work: Callable[[Item], Done], items: Iterator[Item]) -> Iterator[Done]:
+    """`work` on several items at once, with the results in order."""
+    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        for future in ahead((pool.submit(work, item) for item in items), threads):
+            yield future.result()

@@ -1,5 +1,6 @@
 """The `seawall` command. Modules here parse arguments and import the rest only when a command runs."""
 
+import gc
 import sys
 
 import typer
@@ -32,8 +33,12 @@ app.command()(comparison.compare)
 def main() -> None:
     # Names from files can hold any character, whatever the terminal can show.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Imports make a million objects that last, and the collector would go over them again and again.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="seawall")
     except SeawallError as error:
         tell(str(error))
         sys.exit(1)
+    finally:
+        gc.freeze()

@@ -4,6 +4,7 @@ import polars as pl
 
 from seawall import addresses
 from seawall.detect.findings import BILLED
+from seawall.detect.groups import Groups
 from seawall.detect.memory import Memory
 from seawall.detect.rules import WEIGHT, in_lanes, key_of
 from seawall.detect.summaries.conversations import MINUTES, ROLLED
@@ -59,14 +60,18 @@ class Ledger:
                 pl.col("egress") + pl.col("nat") > 0
             )
             identity = [name for name in ("src", "name") if name in named]
-            shares = (
-                named.with_columns(key=key_of((*identity, "window")))
-                .group_by("key")
-                .agg(pl.first(*identity, "window"), pl.sum("egress", "nat"))
+            groups = Groups(named.select(key_of((*identity, "window"))).to_series())
+            sums = {name: groups.sum(named[name]) for name in ("egress", "nat")}
+            sizes, minutes = (
+                sums["egress"] + sums["nat"],
+                Groups(named["window"].gather(groups.firsts).hash()),
             )
-            size = pl.col("egress") + pl.col("nat")
-            heavy = shares.filter(size >= _LEAST_SHARE * size.sum().over("window")).drop("key", "window")
+            large = sizes >= _LEAST_SHARE * minutes.sum(pl.Series(sizes))[minutes.numbers]
+            heavy = named.select(identity)[groups.firsts[large]].with_columns(
+                **{name: sum[large] for name, sum in sums.items()}
+            )
             known = pl.concat([self._spenders.get(role, heavy.clear()), heavy]).group_by(identity).sum()
+            size = pl.col("egress") + pl.col("nat")
             self._spenders[role] = known.top_k(_KEPT, by=size) if len(known) > _KEPT else known
 
     def dearest(self, role: str, shown: int) -> list[tuple[str, float, float]]:

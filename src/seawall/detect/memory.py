@@ -6,6 +6,7 @@ import polars as pl
 
 from seawall.detect.baselines import Baseline, Clock
 from seawall.detect.bystanders import Vouched
+from seawall.detect.groups import Groups
 from seawall.detect.rules import MINUTE_OF_WINDOW, Rule, key_of
 from seawall.detect.watch import Watch
 from seawall.records import MINUTE
@@ -41,16 +42,19 @@ class Memory:
             amount=amount,
             suspect=0 if suspect is None else suspect,
         )
-        sums = sums.group_by(place=key_of(("key", "window"))).agg(
-            pl.first("key", *keys, "window"),
-            pl.sum("amount", "suspect").cast(pl.Float64),
-            share=pl.max("width") / MINUTE,
+        place = key_of(("key", "window"))
+        groups = Groups(sums.select(place).to_series())
+        sums = sums[groups.firsts].select(
+            "key",
+            *keys,
+            "window",
+            place=place,
+            amount=groups.sum(sums["amount"]),
+            suspect=groups.sum(sums["suspect"]),
+            share=groups.max(sums["width"]) / MINUTE,
+            minute=MINUTE_OF_WINDOW,
         )
-        sums = (
-            sums.filter(pl.col("amount") >= least * pl.col("share"))
-            .sort("window", "key")
-            .with_columns(minute=MINUTE_OF_WINDOW)
-        )
+        sums = sums.filter(pl.col("amount") >= least * pl.col("share")).sort("window", "key")
         if name not in self._baselines:
             self._baselines[name] = Baseline(self.clock)
         usual = self._baselines[name].usual(sums, keys) if len(sums) else pl.col("amount")
@@ -68,6 +72,6 @@ def beside(
     rows: pl.DataFrame, keys: Sequence[str], windows: pl.DataFrame, **names: str | pl.Expr
 ) -> pl.DataFrame:
     """Give each row columns of `windows` for its key and window, under new names."""
-    places = rows.select(place=key_of((key_of(keys), "window")))
-    found = places.join(windows.select("place", **names), on="place", how="left", maintain_order="left")
+    places = rows.select(key_of((key_of(keys), "window"))).to_series()
+    found = windows.select("place", **names)[Groups(windows["place"]).find(places)]
     return rows.with_columns(found.drop("place"))

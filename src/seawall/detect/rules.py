@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
+from seawall.detect.groups import Groups
 from seawall.detect.ports import WEB
 from seawall.detect.summaries.conversations import MINUTES, ROLLED
 from seawall.records import HTTP, MINUTE, SECOND
@@ -119,9 +123,7 @@ class Family:
 
 def key_of(keys: Keys) -> pl.Expr:
     columns = (pl.col(key) if isinstance(key, str) else key for key in keys)
-    return pl.reduce(
-        lambda left, right: left + right, [column.hash(seed) for seed, column in enumerate(columns)]
-    )
+    return reduce(add, (column.hash(seed) for seed, column in enumerate(columns)))
 
 
 def among(key: pl.Expr, rows: pl.DataFrame, their_key: pl.Expr | None = None) -> pl.Expr:
@@ -141,14 +143,20 @@ def in_window(value: pl.Expr, *keys: str | pl.Expr) -> pl.Expr:
 def share_of(suspects: pl.DataFrame, rows: pl.DataFrame, keys: Keys, amount: pl.Expr) -> pl.Series:
     """For each suspect, the share that suspects have in the rows of its window and keys."""
     key = key_of(("window", "lane", *keys)).alias("key")
-    mine = suspects.select(key, part=amount)
-    peers = rows.select(key, whole=amount).filter(pl.col("key").is_in(mine["key"].implode()))
-    joined = mine.join(peers.group_by("key").sum(), on="key", how="left", maintain_order="left")
-    return joined.select(share=pl.col("part").sum().over("key") / pl.col("whole")).to_series()
+    if suspects.is_empty():
+        return pl.Series("share", [], pl.Float64)
+    mine, peers = suspects.select(key, part=amount), rows.select(key, whole=amount)
+    groups = Groups(mine["key"])
+    fellows = peers.with_columns(first=groups.find(peers["key"])).drop_nulls("first")
+    wholes = np.bincount(groups.numbers[fellows["first"].to_numpy()], fellows["whole"], len(groups))
+    return pl.Series("share", (groups.sum(mine["part"]) / wholes)[groups.numbers])
+
+
+def exact(amount: pl.Expr) -> pl.Expr:
+    """In steps of 1/1024, so that sums are the same in any order."""
+    return (amount * 1024).round() / 1024
 
 
 def per_second(amount: pl.Expr) -> pl.Expr:
-    """A row's amount spread over its duration, rounded so that sums are exact in any order."""
-    return (
-        amount * SECOND / pl.max_horizontal(pl.col("last") - pl.col("first"), "width") * 1024
-    ).round() / 1024
+    """A row's amount spread over its duration."""
+    return exact(amount * SECOND / pl.max_horizontal(pl.col("last") - pl.col("first"), "width"))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from seawall.detect.findings import BILLED
-from seawall.detect.rules import PACKETS, WEIGHT, key_of, per_second
+from seawall.detect.rules import PACKETS, WEIGHT, exact, key_of, per_second
 
 SAMPLE_ROWS = 20_000
 SKETCH_SIZE = 2**16
@@ -45,7 +45,7 @@ class Tally:
         if len(sample) <= SAMPLE_ROWS:
             return sample
         scale = (sample["priority"][-1] / self._size).clip(1)
-        return sample.head(SAMPLE_ROWS).with_columns(weight=_exact(WEIGHT * scale))
+        return sample.head(SAMPLE_ROWS).with_columns(weight=exact(WEIGHT * scale))
 
     def distinct(self, name: str) -> int:
         """A bottom-k estimate. A value seen in one thinned conversation only stands for others that went."""
@@ -66,7 +66,7 @@ class Tally:
                 pl.concat([self._parts[name], part], how="diagonal_relaxed") if name in self._parts else part
             )
 
-        excess = _exact(WEIGHT * pl.col("excess")) if "excess" in rows else WEIGHT
+        excess = exact(WEIGHT * pl.col("excess")) if "excess" in rows else WEIGHT
         series = rows.select(
             "window", "rule", "first", "last", "claimed_at", "width",
             *(pl.col(name) * WEIGHT for name in self._summed),
@@ -98,8 +98,3 @@ class Tally:
             self._parts[name] = (
                 sketch.bottom_k(SKETCH_SIZE, by="hash") if len(sketch) > SKETCH_SIZE else sketch
             )
-
-
-def _exact(weight: pl.Expr) -> pl.Expr:
-    """In steps of 1/1024, so that sums are the same in any order."""
-    return (weight * 1024).round() / 1024

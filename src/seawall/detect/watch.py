@@ -4,69 +4,41 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from seawall.detect.rules import Rule, key_of, per_second
-from seawall.records import SECOND
+from seawall.detect import firing
+from seawall.detect.groups import Groups
+from seawall.detect.rules import WEIGHT, Rule, exact, key_of
+
+MAX_ROWS = 400_000
+"""That one watch holds, whatever the traffic."""
 
 
 def _expiry(horizon: int) -> pl.Expr:
     return pl.col("window") + pl.max_horizontal(pl.lit(horizon), 2 * pl.col("width"))
 
 
-def _measures_of(rule: Rule, recent: pl.DataFrame) -> pl.DataFrame:
-    """What a rule reads of its rows, for the keys that could reach its limits at all."""
-    amounts = {"total": rule.total.value if rule.total else pl.lit(0), **rule.sums, **rule.latest}
-    rows = recent.select(
-        "row", "claimed", "window", "expires", "first", "last", "width",
-        key=key_of(rule.keys), item=rule.distinct.value if rule.distinct else pl.lit(0), wanted=rule.where,
-        **{name: amount.cast(pl.Float64) for name, amount in amounts.items()},
-    ).filter("wanted")  # fmt: skip
-    if rows.is_empty():
-        return rows
-    reach = rows.group_by("key").agg(pl.sum("total"), pl.count("item"))
-    hopeful = reach.filter(pl.col("total") >= rule.least_total, pl.col("item") >= rule.least_distinct)
-    return rows.filter(pl.col("key").is_in(hopeful["key"].implode()))
+def _bounded(suspects: pl.DataFrame, horizon: int) -> pl.DataFrame:
+    """A priority sample of each window that has more than its share of `MAX_ROWS`.
 
-
-def _firings(rule: Rule, rows: pl.DataFrame, since: int) -> pl.DataFrame:
-    """The keys and windows from `since` on in which the rule fires, with what was measured."""
-    # Each row adds to its key's measures when its window closes, and takes the same away when it expires.
-    names = pl.col("total", *rule.sums)
-    steps = [rows.select("key", names, time="window"), rows.select("key", -names, time="expires")]
-    if rule.distinct:
-        steps += _distinct_steps(rows)
-    measures = pl.concat(steps, how="diagonal").group_by("key", "time").sum().sort("key", "time")
-    measures = measures.with_columns(pl.exclude("key", "time").cum_sum())
-
-    duration = (pl.max("last") - pl.min("first")).clip(SECOND)
-    windows = (
-        rows.filter(pl.col("window") >= since)
-        .with_columns(rate=per_second(pl.col("total")))
-        .group_by("key", time="window")
-        .agg(
-            *(pl.max(name) for name in rule.latest),
-            rate=pl.max_horizontal(pl.sum("total") * SECOND / duration, pl.sum("rate")),
-            horizon=(pl.col("expires") - pl.col("window")).max(),
-        )
+    The draw goes by the conversation, so one that stays in a window tends to stay in the next.
+    """
+    most = MAX_ROWS // ((_expiry(horizon) - pl.col("window")) // pl.col("width"))
+    if len(suspects) <= suspects.select(most.min()).item():
+        return suspects
+    place = key_of(("window", "lane"))
+    windows = Groups(suspects.select(place).to_series())
+    if not suspects.select((most < windows.sizes()[windows.numbers]).any()).item():
+        return suspects
+    size = ((pl.col("packets") + pl.col("reply_bytes") / 1500) * WEIGHT).clip(1)
+    priority = size * 2**52 / (key_of(("src", "dst", "protocol", "port")) // 2**12 + 1)
+    threshold = (
+        priority.sort(descending=True, nulls_last=True).get(most.first(), null_on_oob=True).over(place)
     )
-    return windows.join(measures, on=("key", "time")).filter(
-        pl.col("total") >= rule.least_total,
-        pl.col("distinct") >= rule.least_distinct if rule.distinct else True,
-        pl.col("rate") >= rule.rate,
-        rule.also,
+    return (
+        suspects.with_columns(threshold=threshold)
+        .filter((priority > pl.col("threshold")).fill_null(True))
+        .with_columns(weight=exact(WEIGHT * (pl.col("threshold") / size).clip(1).fill_null(1)))
+        .drop("threshold")
     )
-
-
-def _distinct_steps(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    """A value that comes again counts anew only from when its last sighting expires."""
-    sightings = (
-        rows.select("key", "item", "window", "expires").drop_nulls().sort("key", "item", "expires", "window")
-    )
-    again = (pl.col("key") == pl.col("key").shift()) & (pl.col("item") == pl.col("item").shift())
-    counts_from = pl.max_horizontal("window", pl.when(again).then(pl.col("expires").shift()))
-    return [
-        sightings.select("key", time=counts_from, distinct=pl.lit(1)),
-        sightings.select("key", time="expires", distinct=pl.lit(-1)),
-    ]
 
 
 class Watch:
@@ -94,16 +66,20 @@ class Watch:
             return pl.DataFrame()
         since: int = suspects.select(pl.min("window")).item()
         longest = max(rule.horizon or horizon for rule in rules)
-        recent = suspects.with_columns(
+        recent = _bounded(suspects, longest).with_columns(
             expires=_expiry(longest), claimed=pl.col("context") if "context" in suspects else False
         )
         if self._recent is not None:
             recent = pl.concat([self._recent, recent], how="diagonal_relaxed")
         recent = recent.with_row_index("row")
         found = [
-            claims
+            claims.with_columns(rule=pl.lit(at))
             for at, rule in enumerate(rules)
-            if len(claims := _claims(at, rule, horizon, recent, since))
+            if len(
+                claims := firing.claims(
+                    rule, recent.with_columns(expires=_expiry(rule.horizon or horizon)), since
+                )
+            )
         ]
         claimed = pl.DataFrame()
         if found:
@@ -116,24 +92,3 @@ class Watch:
             recent.filter(~live, ~pl.col("claimed")).drop("row"),
         )
         return claimed
-
-
-def _claims(position: int, rule: Rule, horizon: int, recent: pl.DataFrame, since: int) -> pl.DataFrame:
-    rows = _measures_of(rule, recent.with_columns(expires=_expiry(rule.horizon or horizon)))
-    fired = _firings(rule, rows, since) if len(rows) else rows
-    if fired.is_empty():
-        return fired
-    distinct = pl.col("distinct") if rule.distinct else pl.lit(0)
-    measured = pl.struct("total", "rate", "horizon", distinct=distinct.cast(pl.Int64))
-    fired = fired.select("key", claimed_at="time", measured=measured).sort("claimed_at")
-    waiting = rows.filter(~pl.col("claimed")).select("row", "key", "window", "expires").sort("window")
-    joined = waiting.join_asof(
-        fired,
-        left_on="window",
-        right_on="claimed_at",
-        by="key",
-        strategy="forward",
-        check_sortedness=False,
-    )
-    claimed = joined.filter(pl.col("claimed_at") < pl.col("expires"))
-    return claimed.select("row", "claimed_at", "measured", rule=pl.lit(position))

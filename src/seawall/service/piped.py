@@ -16,10 +16,9 @@ from seawall.sources import capture, formats
 from seawall.sources.accounting import used
 from seawall.sources.capture import container
 from seawall.sources.capture.meter import Meter
-from seawall.sources.conform import conform
 from seawall.sources.options import Options
 from seawall.sources.readers import lines
-from seawall.sources.reading import Batch
+from seawall.sources.reading import Batch, records_of
 
 _SILENCE, _LONGEST_POLL = 0.3, 0.5
 
@@ -83,10 +82,7 @@ class Piped(Feed):
 
     def _records(self, item: Any) -> Iterator[Delivery]:
         if isinstance(item, lines.Piece):
-            layout = item.layout
-            records = conform(
-                layout.rows(item.data, item.lines), layout.declaration, layout.date_order, self._options
-            )
+            records = records_of([item], self._options)
             yield self._delivery(
                 Batch(used(records, [(self.account, item.first_line, item.lines)], self._options))
             )

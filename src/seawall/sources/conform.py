@@ -33,6 +33,12 @@ def conform(
                 rows[name] if name in present else pl.repeat(None, len(rows), dtype=pl.Float64, eager=True)
             )
             return times.parse(values, zone, date_order).alias(name)
+        if name in declaration.host_fields:
+            if name not in present:
+                return pl.lit(None, pl.UInt128).alias(name)
+            return (
+                rows[name] if rows[name].dtype == pl.UInt128 else addresses.parse(rows[name].cast(pl.String))
+            )
         dtype = pl.Float64 if name in declaration.number_fields else pl.String
         if name in present and rows[name].dtype == pl.Int64 and dtype == pl.Float64:
             return pl.col(name)
@@ -51,8 +57,8 @@ def conform(
 def _misfits(
     written: pl.DataFrame, typed: pl.DataFrame, declaration: Declaration, date_order: str | None
 ) -> Iterator[tuple[pl.Expr, str]]:
-    """Text that did not become a number or a time. It must not pass for a value that the log left out."""
-    for name in (*declaration.number_fields, *declaration.time_fields):
+    """Text that did not become an address, a number or a time. It must not pass for a value that the log left out."""
+    for name in (*declaration.host_fields, *declaration.number_fields, *declaration.time_fields):
         text = written.get_column(name, default=None)
         if text is None or text.dtype != pl.String or typed[name].null_count() == text.null_count():
             continue
@@ -61,8 +67,9 @@ def _misfits(
         strays = words.filter(tables.stray_text(words.str.strip_chars(), words.clear(len(words))))
         if strays.is_empty():
             continue
-        if name in declaration.number_fields:
-            yield pl.lit(text.is_in(strays.implode())), f"unreadable {name}"
+        if name not in declaration.time_fields:
+            what = "address" if name in declaration.host_fields else name
+            yield pl.lit(text.is_in(strays.implode())), f"unreadable {what}"
             continue
         if not date_order:
             yield pl.lit(failed & times.needs_order(text)), "unreadable time (give --date-order dmy or mdy)"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -14,6 +15,9 @@ SKIP = "skip"
 """The column that says why a row is not used. It is null for rows that are."""
 NOT_A_ROW = ""
 """The reason for blank lines and comments, which are not counted."""
+
+NO_VALUE = -1
+"""As the `least` of a step that is only its text."""
 
 OUT_OF_PERIOD = "outside the period"
 
@@ -26,6 +30,25 @@ def plain(name: str) -> str:
 def skip_if(*tests: tuple[pl.Expr, str]) -> pl.Expr:
     """Add reasons to skip a row. The first that applies is the one counted."""
     return pl.coalesce(SKIP, *(pl.when(test).then(pl.lit(reason)) for test, reason in tests)).alias(SKIP)
+
+
+class Step(NamedTuple):
+    """A value, and the text that follows it. With no such text, the value ends at a space, `?` or quote."""
+
+    field: str | None
+    then: str
+    escape: str = ""
+    """A character that hides the next one."""
+    least: int = 0
+    """How many characters belong to the value, whatever they are."""
+
+
+class Pattern(NamedTuple):
+    steps: tuple[Step, ...]
+    tails: tuple[tuple[Step, ...], ...] = ()
+    """What a line may go on with, in this order. Each is there whole or not at all."""
+    shapes: tuple[tuple[str, str], ...] = ()
+    """Fields and regular expressions for them, by which a file is recognised."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +64,8 @@ class Declaration:
     marks: tuple[str, ...]
     """Fields that together identify the format. Where several are joined by `|`, any one will do."""
     text: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    """Addresses, which `convert` gets as numbers."""
     numbers: tuple[str, ...] = ()
     times: tuple[str, ...] = ()
     filled: tuple[str, ...] = ()
@@ -51,8 +76,8 @@ class Declaration:
     """Where the format itself fixes them."""
     prepare: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows
     """Mends the fields that the file has, before they are typed."""
-    patterns: Callable[[str | None], list[str]] = lambda log_format: []
-    """For lines that are no table: regular expressions, given the user's log format."""
+    patterns: Callable[[str | None], list[Pattern]] = lambda log_format: []
+    """For lines that are no table, given the user's log format."""
     least_fields: int | None = None
     """Where rows may stop short or run on, the fewest fields that one can have."""
     not_rows: str | None = None
@@ -65,8 +90,14 @@ class Declaration:
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
         return {
-            names[0]: names for spec in (*self.text, *self.numbers, *self.times) if (names := spec.split("|"))
+            names[0]: names
+            for spec in (*self.text, *self.hosts, *self.numbers, *self.times)
+            if (names := spec.split("|"))
         }
+
+    @cached_property
+    def host_fields(self) -> list[str]:
+        return [spec.split("|")[0] for spec in self.hosts]
 
     @cached_property
     def number_fields(self) -> list[str]:

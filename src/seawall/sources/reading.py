@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from seawall.bytewise import padded
 from seawall.console import progress
 from seawall.errors import SeawallError, UnknownFormatError
 from seawall.inputs import Input, Totals
@@ -19,10 +20,12 @@ from seawall.sources.conform import checked, conform
 from seawall.sources.exporters.decoder import Decoder
 from seawall.sources.options import Cut, Options
 from seawall.sources.readers import lines, parquet
-from seawall.threads import ahead
+from seawall.threads import ahead, mapped
 
 Source = places.Place | Iterable[places.Place | places.File] | pl.DataFrame
 _BYTES_A_ROW = 100
+# A piece is gone over several times, which is quick while it stays in the processor's cache.
+_CACHED = 2**19
 _NEEDED = {"flows": ("start", "end", "src", "dst", "protocol"), "requests": ("time", "client")}
 
 
@@ -79,20 +82,16 @@ class Reading:
         return Batch(used(records, [(account, account.read + 1, len(records))], self._options))
 
     def _from_files(self) -> Iterator[Batch]:
-        for work in ahead(self._gathered()):
-            if isinstance(work, Batch):
-                yield work
-                continue
-            layout = work[0][1].layout
-            spans: list[Span] = [(account, piece.first_line, piece.lines) for account, piece in work]
-            rows = layout.rows(
-                b"".join(piece.data for _, piece in work), sum(piece.lines for _, piece in work)
-            )
-            yield Batch(
-                used(
-                    conform(rows, layout.declaration, layout.date_order, self._options), spans, self._options
-                )
-            )
+        for done in mapped(self._parsed, self._gathered()):
+            yield done if isinstance(done, Batch) else Batch(used(*done, self._options))
+
+    def _parsed(
+        self, work: Batch | list[tuple[Input, lines.Piece]]
+    ) -> Batch | tuple[pl.DataFrame, list[Span]]:
+        if isinstance(work, Batch):
+            return work
+        spans = [(account, piece.first_line, piece.lines) for account, piece in work]
+        return records_of([piece for _, piece in work], self._options), spans
 
     def _gathered(self) -> Iterator[Batch | list[tuple[Input, lines.Piece]]]:
         """Pieces of small files go together, since each call to Polars has a fixed cost."""
@@ -125,7 +124,9 @@ class Reading:
                 found = formats.recognise(stream, options)
                 account.format = found.name
                 if found.layout:
-                    yield from lines.pieces(found.stream, found.layout, found.header_lines, size)
+                    yield from lines.pieces(
+                        found.stream, found.layout, found.header_lines, min(size, _CACHED)
+                    )
                 elif found.name == "parquet":
                     account.format = None
                     source = Path(file.path) if file.is_plain_local else found.stream.read(2**62)
@@ -149,6 +150,13 @@ class Reading:
             account.error = str(error)
             if isinstance(error, lines.BrokenLineError) and account.format:
                 self._broken_lines.append(account)
+
+
+def records_of(pieces: list[lines.Piece], options: Options) -> pl.DataFrame:
+    """A record for each line of some pieces that share a layout, and `skip`."""
+    layout = pieces[0].layout
+    rows = layout.rows(padded(*(piece.data for piece in pieces)), sum(piece.lines for piece in pieces))
+    return conform(rows, layout.declaration, layout.date_order, options)
 
 
 def _joined(batches: Iterator[Batch], rows: int) -> Iterator[Batch]:

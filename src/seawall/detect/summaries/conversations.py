@@ -114,8 +114,7 @@ def summarise(flows: pl.DataFrame, lane: int) -> NDArray[np.void]:
         # Numba would compile again for each mix of writable and read-only arrays.
         column.flags.writeable = False
     rows = np.empty(len(flows), ROW)
-    _fill(_Flows(*columns), lane, rows)
-    return merge(rows)
+    return rows[: _summarise(_Flows(*columns), lane, rows, _index_for(rows), _SEED)]
 
 
 def merge(rows: NDArray[np.void]) -> NDArray[np.void]:
@@ -189,25 +188,32 @@ def _comes_from_server(flows: Any, at: int) -> bool:
 
 
 @loop
-def _fill(flows: Any, lane: int, rows: Any) -> None:
-    width = SECOND if lane == SECONDS else MINUTE
+def _summarise(flows: Any, lane: int, rows: Any, index: Any, seed: int) -> int:
+    count = 0
     for at in range(len(rows)):
-        row, side = rows[at], int(_comes_from_server(flows, at))
-        row.window, row.lane = (flows.end[at] // width + 1) * width, lane
-        row.first, row.last, row.sensor = flows.start[at], flows.end[at], flows.sensor[at]
-        row.src_high, row.src_low, row.low_port = flows.src_high[at], flows.src_low[at], flows.src_port[at]
-        row.dst_high, row.dst_low, row.port = flows.dst_high[at], flows.dst_low[at], flows.dst_port[at]
-        if side:
-            row.src_high, row.dst_high = row.dst_high, row.src_high
-            row.src_low, row.dst_low = row.dst_low, row.src_low
-            row.low_port, row.port = row.port, row.low_port
-        row.high_port, row.protocol = row.low_port, flows.protocol[at]
-        if row.protocol in (ICMP, ICMPV6):
-            kind = flows.icmp_type[at]
-            row.port = ECHO if kind in ((0, 8) if row.protocol == ICMP else (128, 129)) else kind
-        client = mix(mix(mix(row.port << 8 | row.protocol, 1), row.src_high), row.src_low)
-        row.hash = mix(mix(client, row.dst_high), row.dst_low)
-        _fill_counts(flows, at, row, side)
+        _fill(flows, np.uint64(at), lane, rows[np.uint64(count)])
+        count = _enter(rows, count, count, index, seed)
+    return count
+
+
+@loop
+def _fill(flows: Any, at: Any, lane: int, row: Any) -> None:
+    side, end = int(_comes_from_server(flows, at)), flows.end[at]
+    row.window = (end // SECOND + 1) * SECOND if lane == SECONDS else (end // MINUTE + 1) * MINUTE
+    row.first, row.last, row.sensor, row.lane = flows.start[at], end, flows.sensor[at], lane
+    row.src_high, row.src_low, row.low_port = flows.src_high[at], flows.src_low[at], flows.src_port[at]
+    row.dst_high, row.dst_low, row.port = flows.dst_high[at], flows.dst_low[at], flows.dst_port[at]
+    if side:
+        row.src_high, row.dst_high = row.dst_high, row.src_high
+        row.src_low, row.dst_low = row.dst_low, row.src_low
+        row.low_port, row.port = row.port, row.low_port
+    row.high_port, row.protocol = row.low_port, flows.protocol[at]
+    if row.protocol in (ICMP, ICMPV6):
+        kind = flows.icmp_type[at]
+        row.port = ECHO if kind in ((0, 8) if row.protocol == ICMP else (128, 129)) else kind
+    client = mix(mix(mix(row.port << 8 | row.protocol, 1), row.src_high), row.src_low)
+    row.hash = mix(mix(client, row.dst_high), row.dst_low)
+    _fill_counts(flows, at, row, side)
 
 
 @loop
@@ -273,14 +279,21 @@ def _slot(rows: Any, row: Any, index: Any, seed: int, by_sensor: bool) -> int:
 def _merge(rows: Any, index: Any, seed: int) -> int:
     count = 0
     for at in range(len(rows)):
-        slot = _slot(rows, rows[at], index, seed, True)
-        if index[slot]:
-            _add(rows[index[slot] - 1], rows[at])
-        else:
-            rows[count] = rows[at]
-            count += 1
-            index[slot] = count
+        count = _enter(rows, at, count, index, seed)
     return count
+
+
+@loop
+def _enter(rows: Any, at: int, count: int, index: Any, seed: int) -> int:
+    """Add a row to its like among the first `count`, or put it behind them. Returns how many there are then."""
+    slot = _slot(rows, rows[at], index, seed, True)
+    if index[slot]:
+        _add(rows[index[slot] - 1], rows[at])
+        return count
+    if at != count:
+        rows[count] = rows[at]
+    index[slot] = count + 1
+    return count + 1
 
 
 @loop

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from seawall.detect.groups import Groups
 from seawall.detect.summaries import conversations
 from seawall.detect.summaries.conversations import PARTITIONS
 from seawall.detect.summaries.thinning import thinned_early
@@ -33,6 +35,17 @@ class Run:
     def span(self, first: int, last: int) -> tuple[int, int]:
         start, stop = self.starts[np.searchsorted(self.cells, [first, last + 1])].tolist()
         return start, stop
+
+
+def by_cell(cells: pl.Series) -> tuple[NDArray[np.intp], Run]:
+    """The order that sorts rows by their cells, and the run that they then make."""
+    groups = Groups(cells.reinterpret(signed=False))
+    distinct = cells.to_numpy()[groups.firsts]
+    rising = np.argsort(distinct)
+    # Small keys get NumPy's radix sort.
+    ranks = np.argsort(rising).astype(np.min_scalar_type(len(distinct)))
+    order = np.argsort(ranks[groups.numbers], kind="stable")
+    return order, Run(distinct[rising], np.append(0, np.cumsum(groups.sizes()[rising])))
 
 
 def lots(runs: list[Run], rows: int) -> Iterator[tuple[int, int, bool]]:
@@ -91,7 +104,7 @@ class Store(AbstractContextManager["Store"]):
                     self._spill()
 
     def merged(self) -> Iterator[tuple[NDArray[np.void], bool]]:
-        """Fully merged rows in time order, each lot with whether it completes its last minute."""
+        """Fully merged rows in time order, each lot with whether it completes its last minute. A lot overwrites the last."""
         if not self._runs:
             yield conversations.merge(self._buffer[: self._held]), True
             return
@@ -102,24 +115,21 @@ class Store(AbstractContextManager["Store"]):
     def _spill(self) -> None:
         rows = self._buffer[: self._held]
         cells = (rows["window"] - 1) // MINUTE * PARTITIONS + partition(rows)
-        distinct, counts = np.unique(cells, return_counts=True)
-        # Small keys get NumPy's radix sort.
-        order = np.argsort(
-            np.searchsorted(distinct, cells).astype(np.min_scalar_type(len(distinct))), kind="stable"
-        )
+        order, run = by_cell(pl.Series(cells))
         start = self._runs[-1].starts[-1] if self._runs else 0
         with spilling():
             self._file = self._file or tempfile.TemporaryFile(prefix="seawall-")  # noqa: SIM115
-            for part in np.array_split(order, 16):
+            for part in np.array_split(order, 1 + len(order) // 4096):
                 self._file.write(rows.take(part).view(np.uint8).data)
             self._file.flush()
-        self._runs.append(Run(distinct, start + np.append(0, np.cumsum(counts))))
+        self._runs.append(Run(run.cells, start + run.starts))
         self._held = 0
 
     def _load(self, first: int, last: int) -> NDArray[np.void]:
         assert self._file
         spans = [run.span(first, last) for run in self._runs]
-        rows, held = np.empty(sum(stop - start for start, stop in spans), conversations.ROW), 0
+        count, held = sum(stop - start for start, stop in spans), 0
+        rows = self._buffer[:count] if count <= len(self._buffer) else np.empty(count, conversations.ROW)
         for start, stop in spans:
             if stop > start:
                 self._file.seek(start * rows.itemsize)

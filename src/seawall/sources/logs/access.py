@@ -6,7 +6,7 @@ from functools import cache
 import polars as pl
 
 from seawall.errors import SeawallError
-from seawall.sources.declaration import SKIP, Declaration, plain
+from seawall.sources.declaration import NO_VALUE, SKIP, Declaration, Pattern, Step, plain
 from seawall.sources.logs import fields
 
 _TEXT = (
@@ -44,55 +44,50 @@ _APACHE = {
     },
 }
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?|%[<>]?(?:\{([^}]*)\})?([a-zA-Z])")
-_QUOTED = r'[^"\\]*(?:\\.[^"\\]*)*'
+_COMMON = '$client $ident $user[$time] "$request" $status $bytes'
+# The combined format, and the forwarded address and request time that are often added to it.
+_TAILS = (' "$referer" "$agent"', ' "$forwarded"', " $common_rest")
+_SHAPES = (("time", ".{19,}"), ("status", "[0-9-]+"), ("bytes", "[0-9-]+"))
 
 
-def _common(start: str) -> str:
-    """Common and combined lines, with the forwarded address and request time that are often added.
-
-    The next byte always decides the way through it, which lets Polars match it in one pass, three times as fast.
-    """
-    return (
-        rf'^{start}(?P<client>[^ ]+) [^ ]+ [^\[]*\[(?P<time>[^\]]{{19,}})\] "(?P<request>{_QUOTED})" (?P<status>[0-9-]+)'
-        rf' (?P<bytes>[0-9-]+)(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})"'
-        r'(?: (?:"(?P<forwarded>[^"]*)" ?)?(?:(?:rt=)?(?P<seconds>[0-9]+\.[0-9]+))?)?)?'
-    )
-
-
-_WITH_SITE = _common(r"(?P<host>[^ :]+)(?::[0-9]+)? ").replace("(?P<client>[^ ]+)", "(?P<client>[0-9a-f.:]+)")
+def _steps(log_format: str, declaration: Declaration) -> tuple[Step, ...]:
+    """From nginx's `log_format` or Apache's `LogFormat`."""
+    parts = _VARIABLE.split(log_format)
+    known = {
+        plain(spelling): name for name, spellings in declaration.spellings.items() for spelling in spellings
+    }
+    steps = [Step(None, parts[0], least=NO_VALUE)] if parts[0] else []
+    for variable, header, letter, after in zip(*(parts[at::4] for at in range(1, 5)), strict=True):
+        field = _APACHE.get(letter) if letter and not header else known.get(plain(variable or header))
+        listed = after.startswith(" ") and (field == "forwarded" or (variable or "").startswith("upstream_"))
+        steps.append(
+            Step(
+                None if any(step.field == field for step in steps) else field,
+                after,
+                escape="\\" if after.startswith('"') else "," if listed else "",
+                least=len("01/Jan/2026:00:00:00 +") if variable == "time_local" else 0,
+            )
+        )
+    return tuple(steps)
 
 
 @cache
-def _from_log_format(log_format: str) -> str:
-    """A pattern for nginx's `log_format` or Apache's `LogFormat`."""
+def _server_patterns(log_format: str | None) -> list[Pattern]:
+    if not log_format or "srcaddr" in log_format:
+        tails = tuple(_steps(tail, SERVER) for tail in _TAILS)
+        return [
+            Pattern(_steps(f"$common_site {_COMMON}", SERVER), tails, (*_SHAPES, ("client", "[0-9a-f.:]+"))),
+            Pattern(_steps(_COMMON, SERVER), tails, _SHAPES),
+        ]
     if directive := re.fullmatch(
         r"\s*log_format\s+\w+\s+(?:escape=\w+\s+)?(.*?);?\s*", log_format, re.DOTALL
     ):
         log_format = "".join(re.findall(r"'([^']*)'", directive[1]))
-    log_format = log_format.replace('\\"', '"').replace("\\t", "\t").replace("%t", "[$time_local]")
-    parts = _VARIABLE.split(log_format)
-    known = {plain(spelling): name for name, spellings in SERVER.spellings.items() for spelling in spellings}
-    pattern, named = "^" + re.escape(parts[0]), set()
-    for variable, header, letter, after in zip(*(parts[at::4] for at in range(1, 5)), strict=True):
-        field = _APACHE.get(letter) if letter and not header else known.get(plain(variable or header))
-        value = _QUOTED if after.startswith('"') else f"[^{re.escape(after[0])}]*" if after else '[^ ?"]*'
-        if variable == "time_local":
-            value = r"[^ ]+ [+-][0-9]{4}"
-        elif field == "forwarded" or (variable or "").startswith("upstream_"):
-            value = f"{value}(?:, {value})*" if after.startswith(" ") else value
-        pattern += (f"(?P<{field}>{value})" if field and field not in named else value) + re.escape(after)
-        named.add(field)
+    steps = _steps(log_format.replace('\\"', '"').replace("\\t", "\t").replace("%t", "[$time_local]"), SERVER)
+    named = {step.field for step in steps}
     if not ({"client", "time"} <= named and named & {"request", "path"}):
         raise SeawallError("the log format must give the client, the time, and the request or its path")
-    return pattern
-
-
-def _server_patterns(log_format: str | None) -> list[str]:
-    return (
-        [_from_log_format(log_format)]
-        if log_format and "srcaddr" not in log_format
-        else [_WITH_SITE, _common("")]
-    )
+    return [Pattern(steps, shapes=(("time", r"\D*\d.*"),))]
 
 
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
@@ -138,8 +133,16 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _convert_own(rows: pl.DataFrame) -> pl.DataFrame:
+    if rows["common_site"].count():
+        rows = rows.with_columns(host=pl.coalesce("host", pl.col("common_site").str.splitn(":", 2).struct[0]))
+    if rows["common_rest"].count():
+        seconds = pl.col("common_rest").str.extract(r"^(?:rt=)?([0-9]+\.[0-9]+)").cast(pl.Float64)
+        rows = rows.with_columns(
+            seconds=pl.coalesce("seconds", pl.when(pl.col("agent").is_not_null()).then(seconds))
+        )
+    texts = ("host", "method", "path", "query", "agent", "referer")
     return _convert(
-        rows.with_columns(fields.unguarded("host", "method", "path", "query", "agent", "referer"))
+        rows.with_columns(fields.unguarded(name) for name in texts if rows[name].str.starts_with("'").any())
     )
 
 
@@ -147,7 +150,7 @@ SERVER = Declaration(
     "access-log",
     _convert_own,
     marks=("client|host", "request|path", "status|method|agent"),
-    text=_TEXT,
+    text=(*_TEXT, "common_site", "common_rest"),
     numbers=_NUMBERS,
     times=_TIMES,
     kind="requests",
@@ -155,12 +158,14 @@ SERVER = Declaration(
     patterns=_server_patterns,
 )
 
-# Classic load balancers leave out the type, and the fields after the protocol.
-_BALANCER = (
-    r"^(?:[a-z0-9]+ )?(?P<time>[0-9-]{10}T[^ ]+) [^ ]+ \[?(?P<client>[^ \]]+)\]?:[0-9]+ [^ ]+ (?P<receiving>[^ ]+)"
-    r" (?P<seconds>[^ ]+) (?P<sending>[^ ]+) (?P<status>[0-9-]+) [^ ]+ [0-9]+ (?P<bytes>[0-9]+)"
-    rf' "(?P<request>{_QUOTED})" "(?P<agent>{_QUOTED})"'
-)
+_BALANCER = '$time $name $client $target $receiving $seconds $sending $status $target_status $received $bytes "$request" "$agent"'
+
+
+@cache
+def _balancer_patterns(log_format: str | None) -> list[Pattern]:
+    """Classic load balancers leave out the type."""
+    shapes = (("time", "[0-9-]{10}T.+"), ("client", ".+:[0-9]+"), *_SHAPES[1:])
+    return [Pattern(_steps(start + _BALANCER, BALANCER), shapes=shapes) for start in ("$type ", "")]
 
 
 def _convert_balancer(rows: pl.DataFrame) -> pl.DataFrame:
@@ -168,7 +173,8 @@ def _convert_balancer(rows: pl.DataFrame) -> pl.DataFrame:
     seconds = pl.when(pl.col("seconds") >= 0).then(
         pl.sum_horizontal(pl.col("receiving", "seconds", "sending").clip(0))
     )
-    return _convert(rows.with_columns(seconds=seconds, front=pl.lit("balancer")))
+    client = pl.col("client").str.replace(":[0-9]+$", "").str.strip_chars("[]")
+    return _convert(rows.with_columns(client=client, seconds=seconds, front=pl.lit("balancer")))
 
 
 BALANCER = Declaration(
@@ -179,7 +185,7 @@ BALANCER = Declaration(
     numbers=(*_NUMBERS, "receiving", "sending"),
     times=_TIMES,
     kind="requests",
-    patterns=lambda _: [_BALANCER],
+    patterns=_balancer_patterns,
 )
 
 _EDGE_FIELDS = """

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from seawall import addresses
 from seawall.errors import SeawallError
 from seawall.records import TCP
 from seawall.sources.declaration import Declaration, plain, skip_if
@@ -66,8 +67,8 @@ def _names(cells: list[str], log_format: str | None) -> list[str] | None:
         return (names + ["unknown"] * len(cells))[: len(cells)]
     if len(cells) == len(_TRANSIT_GATEWAY_FIELDS) and _fits(_TRANSIT_GATEWAY_FIELDS, cells):
         return _TRANSIT_GATEWAY_FIELDS
-    addresses = sum(bool(re.fullmatch(_ADDRESS, cell)) for cell in cells)
-    if addresses >= 2 and any(re.fullmatch(r"(eni|vpc|tgw)-[\da-f]+|ACCEPT|REJECT", cell) for cell in cells):
+    hosts = sum(bool(re.fullmatch(_ADDRESS, cell)) for cell in cells)
+    if hosts >= 2 and any(re.fullmatch(r"(eni|vpc|tgw)-[\da-f]+|ACCEPT|REJECT", cell) for cell in cells):
         raise SeawallError(
             "it looks like an AWS flow log in a custom layout, with no header; give the log's format,"
             " as in --log-format '${srcaddr} ${dstaddr} ${start} ${end} ...'"
@@ -75,9 +76,17 @@ def _names(cells: list[str], log_format: str | None) -> list[str] | None:
     return None
 
 
+def _realm(address: pl.Expr) -> pl.Expr:
+    """An address's first byte."""
+    ipv4 = addresses.is_ipv4(address)
+    return address & pl.when(ipv4).then(addresses.literal(2**128 - 2**24)).otherwise(
+        addresses.literal(255 << 120)
+    )
+
+
 def _stands_in(name: str) -> pl.Expr:
     """Whether a gateway's address stands where the packet has a distant one. A pod's would be a neighbour."""
-    return given(f"pkt-{name}").str.head(3) != pl.col(name).str.head(3)
+    return _realm(pl.col(f"pkt-{name}")) != _realm(pl.col(name))
 
 
 def _says(name: str, word: str) -> pl.Expr:
@@ -90,7 +99,7 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
         return [given(name) for name in names if rows[name].count()]
 
     # The plain addresses name the interface, where these name the packet's own ends.
-    src, dst = logged("pkt-srcaddr"), logged("pkt-dstaddr")
+    src, dst = ([name] if rows[name].count() else [] for name in ("pkt-srcaddr", "pkt-dstaddr"))
     owners = logged("account-id", "region", "instance-id") or [pl.col("account-id")]
     return rows.select(
         skip_if((_says("log-status", "NODATA"), "no data"), (_says("log-status", "SKIPDATA"), "lost by AWS")),
@@ -117,9 +126,9 @@ VPC = Declaration(
     _convert,
     marks=("srcaddr", "dstaddr"),
     text=_either_joint(
-        *("srcaddr", "dstaddr", "pkt-srcaddr", "pkt-dstaddr", "action", "log-status"),
-        *("account-id", "region", "instance-id", "interface-id", "tgw-attachment-id"),
+        "action", "log-status", "account-id", "region", "instance-id", "interface-id", "tgw-attachment-id"
     ),
+    hosts=_either_joint("srcaddr", "dstaddr", "pkt-srcaddr", "pkt-dstaddr"),
     numbers=_either_joint("srcport", "dstport", "protocol", "packets", "bytes", "tcp-flags"),
     times=("start", "end"),
     filled=("packets", "bytes", "protocol"),

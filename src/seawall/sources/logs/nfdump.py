@@ -41,14 +41,12 @@ FLOWS = Declaration(
     "nfdump",
     _convert,
     marks=("sa|src6_addr", "da|dst6_addr", "pr", "ts|te"),
-    text=(
-        *(
-            "sa|srcAddr|src4_addr|IPV4_SRC_ADDR",
-            "da|dstAddr|dst4_addr|IPV4_DST_ADDR",
-            "src6_addr",
-            "dst6_addr",
-        ),
-        *("pr|proto|protocol", "flg|flags|tcp_flags", "ra|ip4_router|routerIP", "label|Attack"),
+    text=("pr|proto|protocol", "flg|flags|tcp_flags", "ra|ip4_router|routerIP", "label|Attack"),
+    hosts=(
+        "sa|srcAddr|src4_addr|IPV4_SRC_ADDR",
+        "da|dstAddr|dst4_addr|IPV4_DST_ADDR",
+        "src6_addr",
+        "dst6_addr",
     ),
     numbers=(
         *("td|duration", "sp|srcPort|src_port|L4_SRC_PORT", "dp|dstPort|dst_port|L4_DST_PORT", "icmp_type"),

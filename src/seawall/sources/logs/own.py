@@ -16,11 +16,10 @@ _OTHER_NAMES = {
     "end": "end_time",
 }
 _SPELLED = {name: "|".join(filter(None, (name, _OTHER_NAMES.get(name)))) for name in WHOLE_FLOW}
+_HOSTS = ("src", "dst")
 _TIMES = ("start", "end")
 _NUMBERS = [
-    name
-    for name, dtype in WHOLE_FLOW.items()
-    if dtype.is_numeric() and name not in ("src", "dst", "protocol")
+    name for name, dtype in WHOLE_FLOW.items() if dtype.is_numeric() and name not in (*_HOSTS, "protocol")
 ]
 _TRUTHS = [name for name, dtype in WHOLE_FLOW.items() if dtype == pl.Boolean]
 
@@ -38,7 +37,11 @@ FLOWS = Declaration(
     "flows",
     _convert,
     marks=("src", "dst", "protocol|packets|bytes"),
-    text=(*(spelled for name, spelled in _SPELLED.items() if name not in (*_NUMBERS, *_TIMES)), "date"),
+    text=(
+        *(spelled for name, spelled in _SPELLED.items() if name not in (*_HOSTS, *_NUMBERS, *_TIMES)),
+        "date",
+    ),
+    hosts=tuple(map(_SPELLED.__getitem__, _HOSTS)),
     numbers=tuple(map(_SPELLED.__getitem__, _NUMBERS)),
     times=tuple(map(_SPELLED.__getitem__, _TIMES)),
     prepare=fields.join_date("start"),

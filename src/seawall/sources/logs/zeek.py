@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from seawall import addresses
 from seawall.records import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP
 from seawall.sources.declaration import SKIP, Declaration
 from seawall.sources.logs import fields
@@ -37,7 +38,7 @@ def _label() -> pl.Expr:
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
     number = pl.coalesce(pl.when(pl.col("ip_proto") < 256).then("ip_proto"), fields.protocol("proto"), 255)
     rows = rows.with_columns(
-        protocol=pl.when(number == ICMP, pl.col("id.orig_h").str.contains(":"))
+        protocol=pl.when(number == ICMP, ~addresses.is_ipv4(pl.col("id.orig_h")))
         .then(ICMPV6)
         .otherwise(number),
         history=pl.coalesce(
@@ -91,9 +92,10 @@ CONN = Declaration(
     _convert,
     marks=("id.orig_h", "id.resp_h", "conn_state"),
     text=(
-        *("id.orig_h", "id.resp_h", "proto", "service", "conn_state", "history", "label"),
+        *("proto", "service", "conn_state", "history", "label"),
         *("detailed-label|det_label", "packed_labels|tunnel_parents label detailed-label"),
     ),
+    hosts=("id.orig_h", "id.resp_h"),
     numbers=(
         *("id.orig_p", "id.resp_p", "ip_proto", "duration", "orig_bytes", "resp_bytes"),
         *("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),

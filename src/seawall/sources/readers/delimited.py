@@ -3,32 +3,37 @@
 import csv
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from seawall import tables
+from seawall import bytewise, tables
+from seawall.bytewise import Text, padded
+from seawall.compiled import loop
 from seawall.errors import SeawallError
 from seawall.sources import times
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
+from seawall.sources.readers import cells
 from seawall.sources.readers.lines import (
     MAX_TITLE_LINES,
     Layout,
     as_bytes,
     as_series,
-    may_contain,
+    find,
     occurrences,
 )
 
 SEPARATORS = "\t,;| "
+_QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 _SAMPLE_LINES = 200
 _FIELDS_PREFIX = re.compile(r"^#\s*(fields:?[\s,;|]+)?", re.IGNORECASE)
 _HOLDS_ADDRESS = re.compile(r"\d\.\d+\.\d+\.\d")
 _NO_ROW = r'^"?#|^[\s,;|"]*$'
-_FRACTION = re.compile(r"\s*\d+[.,]\d+\s*")
 _NUMBER = re.compile(r"[\d.,eE+\s-]*")
 _DIGITS_AND_MARKS = re.compile(r"-?\d[\d.,\s]*(?:[eE][-+]?\d+)?")
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -47,27 +52,27 @@ class Delimited(Layout):
     padded: bool = False
     decimal_comma: bool = False
     text_times: bool = False
-    whole_numbers: bool = False
 
-    def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+    def rows(self, data: Text, lines: int) -> pl.DataFrame:
         if self.declaration.blanks_separate and self.separator == " ":
-            data = data.replace(b"\t", b" ")
-        regular = occurrences(data, self.separator) == lines * (len(self.fields) - 1)
-        quoted = self.quoted and b'"' in data
-        if regular and not self.padded and not quoted:
-            rows = self._parse(data)
-            # Only if every column has a gap can a row be empty.
-            blank = pl.lit(
-                all(column.has_nulls() for column in rows) and as_series(data).str.contains(_NO_ROW)
-            )
-            return rows.with_columns(pl.when(blank).then(pl.lit(NOT_A_ROW)).alias(SKIP))
+            data = padded(data.tobytes().replace(b"\t", b" "))
+        quoted = self.quoted and occurrences(data.data, '"') > 0
+        if not self.padded and not quoted:
+            rows, ragged = self._parse(data, lines, keep_ragged=False)
+            # Only if every column has a gap can a line be no row.
+            if not all(column.has_nulls() for column in rows):
+                return rows.with_columns(pl.lit(None, pl.String).alias(SKIP))
+            texts = as_series(data)
+            doubtful = np.flatnonzero(ragged | texts.str.contains(self._no_row).to_numpy())
+            reasons = self._sort_out(texts.gather(doubtful), quoted)[SKIP]
+            if not reasons.has_nulls():
+                return rows.with_columns(reasons.clear(lines).scatter(doubtful, reasons))
         sorted_out = self._sort_out(as_series(data), quoted)
-        return self._parse(as_bytes(sorted_out["line"])).with_columns(sorted_out[SKIP])
+        rows, _ = self._parse(padded(as_bytes(sorted_out["line"])), lines, keep_ragged=True)
+        return rows.with_columns(sorted_out[SKIP])
 
     def next_header(self, data: bytes, start: int) -> tuple[int, int, Layout] | None:
-        if not (self.mark and may_contain(data, self.mark)):
-            return None
-        while (found := data.find(self.mark, start)) >= 0:
+        while self.mark and (found := find(data, self.mark, start)) >= 0:
             begin, start = data.rfind(b"\n", 0, found) + 1, data.index(b"\n", found) + 1
             line = data[begin:start].decode("utf-8-sig", errors="replace").strip("\r\n")
             if header := _from_header(line, (self.declaration,)):
@@ -88,7 +93,7 @@ class Delimited(Layout):
         bare = line.str.replace_all(f'(^|{separator})"(?:[^"]|"")*"', "${1}\x01") if quoted else line
         filled = bare.str.strip_chars_end(self.separator).str.count_matches(separator) + 1
         skip = (
-            pl.when(line.str.contains("|".join(filter(None, (_NO_ROW, self.declaration.not_rows)))))
+            pl.when(line.str.contains(self._no_row))
             .then(pl.lit(NOT_A_ROW))
             .when(pl.lit(quoted) & bare.str.contains(f'"|\x01[^{separator}]'))
             .then(pl.lit("a stray quote"))
@@ -102,41 +107,79 @@ class Delimited(Layout):
             line=pl.when(pl.col(SKIP).is_null()).then(line).otherwise(pl.lit(self.separator))
         )
 
-    def _parse(self, data: bytes) -> pl.DataFrame:
-        """Integers parse fastest, then floats. Failing both, what is no number stays text, to be counted."""
-        types = [pl.Int64(), pl.Float64()] if self.whole_numbers else [pl.Float64()]
-        for number in () if self.decimal_comma else types:
-            with suppress(pl.exceptions.ComputeError):
-                return self._parse_as(data, number)
-        rows = self._parse_as(data, pl.String())
-        return rows.with_columns(
-            tables.parse_numbers(rows[name].str.strip_chars(), decimal_comma=self.decimal_comma)
-            .cast(pl.String)
-            .fill_null(rows[name])
-            for name in self._numbers & {*rows.columns}
-        )
-
     @property
-    def _numbers(self) -> set[str]:
-        return {*self.declaration.number_fields, *(() if self.text_times else self.declaration.time_fields)}
+    def _no_row(self) -> str:
+        return "|".join(filter(None, (_NO_ROW, self.declaration.not_rows)))
 
-    def _parse_as(self, data: bytes, number: pl.DataType) -> pl.DataFrame:
-        numbers = self._numbers
-        names = [field or f"column {position}" for position, field in enumerate(self.fields)]
-        table = pl.scan_csv(
+    def _parse(self, data: Text, lines: int, *, keep_ragged: bool) -> tuple[pl.DataFrame, NDArray[np.bool_]]:
+        """The rows, and which lines have another number of cells than the header."""
+        names = [field for field in self.fields if field]
+        places = np.array([names.index(field) if field else cells.UNWANTED for field in self.fields])
+        numbers = {
+            *self.declaration.number_fields,
+            *(() if self.text_times else self.declaration.time_fields),
+        }
+        ragged = np.empty(lines, np.bool_)
+        rows = cells.columns(
             data,
-            has_header=False,
-            separator=self.separator,
-            quote_char='"' if self.quoted else None,
-            schema={name: number if name in numbers else pl.String for name in names},
-            null_values=dict.fromkeys(numbers & {*names}, "-"),
-            encoding="utf8" if data.isascii() else "utf8-lossy",
-            ignore_errors=number == pl.String,
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
+            lines,
+            names,
+            () if self.decimal_comma else numbers,
+            self.declaration.host_fields,
+            lambda into: _split(data, ord(self.separator), self.quoted, keep_ragged, places, into, ragged),
+            lambda texts: texts.str.replace_all('""', '"', literal=True) if self.quoted else texts,
         )
-        return table.select(field for field in self.fields if field).collect()
+        written = [rows[name] for name in numbers & {*names} if rows[name].dtype == pl.String]
+        return rows.with_columns(map(self._as_numbers, written)), ragged
+
+    def _as_numbers(self, texts: pl.Series) -> pl.Series:
+        """What is no number stays text, to be counted."""
+        texts = texts.str.strip_chars().replace("-", None)
+        numbers = tables.parse_numbers(texts, decimal_comma=self.decimal_comma)
+        return numbers if numbers.count() == texts.count() else numbers.cast(pl.String).fill_null(texts)
+
+
+@loop
+def _split(
+    data: Any, separator: int, quoted: bool, keep_ragged: bool, places: Any, into: Any, ragged: Any
+) -> None:
+    """`data` ends with a newline. `stops` has a bit for each separator and newline still to come in a block."""
+    at = block = 0
+    stops = _stops(data, 0, separator)
+    for row in range(len(ragged)):
+        found, more = 0, True
+        while more:
+            start = end = at
+            if quoted and data[at] == _QUOTE:
+                start, end = at + 1, _closing_quote(data, at + 1)
+                block, stops = end, _stops(data, end, separator)
+            while not stops:
+                block += bytewise.BLOCK
+                stops = _stops(data, block, separator)
+            stop, stops = block + bytewise.lowest(stops), stops & (stops - 1)
+            more = data[np.uint64(stop)] == separator
+            if start == at:
+                end = stop if more or stop == at or data[np.uint64(stop - 1)] != _RETURN else stop - 1
+            if found < len(places) and places[np.uint64(found)] != cells.UNWANTED:
+                cells.store(into, data, places[np.uint64(found)], row, start, end)
+            at, found = stop + 1, found + 1
+        ragged[row] = found != len(places)
+        for place in places[found if keep_ragged or not ragged[row] else 0 :]:
+            if place != cells.UNWANTED:
+                cells.store(into, data, place, row, 0, 0)
+
+
+@loop
+def _stops(data: Any, at: int, separator: int) -> int:
+    return bytewise.where(data, at, separator) | bytewise.where(data, at, _NEWLINE)
+
+
+@loop
+def _closing_quote(data: Any, at: int) -> int:
+    at = bytewise.find(data, at, len(data), _QUOTE, _QUOTE, _NEWLINE)
+    while data[at] == _QUOTE and data[at + 1] == _QUOTE:
+        at = bytewise.find(data, at + 2, len(data), _QUOTE, _QUOTE, _NEWLINE)
+    return at
 
 
 def recognise_header(
@@ -254,9 +297,6 @@ def _fitted(layout: Delimited, sample: Sequence[str], options: Options) -> Delim
         decimal_comma=bool(marked)
         and _has_decimal_comma(written([*number_fields, *time_fields], sample), separator),
         text_times=text_times,
-        whole_numbers=not any(
-            _FRACTION.fullmatch(cell) for line in sample[:3] for cell in _cells(line, separator)
-        ),
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from seawall.bytewise import padded
 from seawall.compiled import loop
 from seawall.errors import DamagedInputError
 from seawall.files import Stream
@@ -75,7 +76,7 @@ def messages(stream: Stream, layout: Layout, header_lines: int) -> Iterator[byte
         lines = pl.when(pl.col(SKIP) == NOT_A_ROW).then(pl.lit("")).otherwise(message.fill_null("?"))
         probe = lines.str.starts_with("CWL CONTROL MESSAGE")
         yield as_bytes(
-            layout.rows(piece.data, piece.lines)
+            layout.rows(padded(piece.data), piece.lines)
             .select(pl.when(probe).then(pl.lit("")).otherwise(lines))
             .to_series()
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from seawall.bytewise import Text
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
 from seawall.sources.readers.lines import MAX_NESTING, Layout, as_bytes, as_series
@@ -19,9 +20,9 @@ class JsonLines(Layout):
     paths: tuple[tuple[str, tuple[str, ...]], ...]
     """Each field with the keys that may hold it."""
 
-    def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+    def rows(self, data: Text, lines: int) -> pl.DataFrame:
         try:
-            rows = self._parse(data)
+            rows = self._parse(data.tobytes())
             if len(rows) == lines:
                 return rows.with_columns(pl.lit(None, pl.String).alias(SKIP))
         except pl.exceptions.PolarsError:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from seawall import bytewise
 from seawall.compiled import loop
 from seawall.errors import DamagedInputError
 from seawall.files import Stream
@@ -25,7 +26,7 @@ class Layout:
     declaration: Declaration
     date_order: str | None
 
-    def rows(self, data: bytes, lines: int) -> pl.DataFrame:
+    def rows(self, data: bytewise.Text, lines: int) -> pl.DataFrame:
         """A row for each line: the fields that the file has, and `skip`."""
         raise NotImplementedError
 
@@ -84,9 +85,9 @@ def occurrences(data: bytes | memoryview, character: str) -> int:
     return _count(np.frombuffer(data, np.uint8), ord(character))
 
 
-def may_contain(data: bytes, word: bytes) -> bool:
-    """Whether its first two letters and its last occur in their places. This is ten times as fast as `find`."""
-    return bool(_has_outline(np.frombuffer(data, np.uint8), word[0], word[1], word[-1], len(word) - 1))
+def find(data: bytes, word: bytes, start: int) -> int:
+    """As `bytes.find`, but ten times as fast, and other threads run meanwhile."""
+    return data.find(word, bytewise.skip_to(np.frombuffer(data, np.uint8), start, bytewise.padded(word)))
 
 
 @loop
@@ -101,18 +102,9 @@ def _count(data: Any, byte: int) -> int:
     return found
 
 
-@loop
-def _has_outline(data: Any, first: int, second: int, last: int, distance: int) -> bool:
-    seconds, lasts, found = data[1:], data[distance:], False
-    for at in range(len(lasts)):
-        found |= (
-            (data[at] == np.uint8(first)) & (seconds[at] == np.uint8(second)) & (lasts[at] == np.uint8(last))
-        )
-    return found
-
-
-def as_series(data: bytes) -> pl.Series:
+def as_series(lines: bytes | bytewise.Text) -> pl.Series:
     """Files joined end to end leave their byte-order marks in the middle."""
+    data = bytes(lines)
     text = data if data.isascii() else data.decode(errors="replace").replace("\ufeff", "").encode()
     return pl.read_lines(text).to_series()
 
