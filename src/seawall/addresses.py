@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _VALUES = np.full(256, 99, np.int64)
 _VALUES[_DIGITS] = _VALUES[np.frombuffer(b"0123456789ABCDEF", np.uint8)] = range(16)
 
 
+@lru_cache(maxsize=256)
 def literal(value: int) -> pl.Expr:
     return pl.lit(value, pl.UInt128)
 

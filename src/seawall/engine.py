@@ -84,7 +84,7 @@ class Engine:
             into.flows.add(conversations.summarise(flows, conversations.JUDGED))
 
     def hear(self, judge: Judge, kind: Kind, tables: Iterable[pl.DataFrame]) -> list[Entry]:
-        return [entry for rows in tables for entry in self.entries(judge.hear(kind, rows, self.settings))]
+        return list(self.entries(judge.hear(kind, tables, self.settings)))
 
     def entries(self, findings: Iterable[Finding]) -> Iterator[Entry]:
         spared = [*self.settings.protect, *self.settings.allow, *self.options.proxy_ranges]

@@ -12,7 +12,6 @@ from seawall.screened import Screened
 from seawall.sources import Reading, Source, problems
 from seawall.spreading import summarise_on
 from seawall.summarising import Summaries, summarise
-from seawall.threads import ahead
 
 
 def scan(source: Source, *, workers: int | None = None, cluster: str | None = None, **options: Any) -> Result:
@@ -35,7 +34,7 @@ def scan(source: Source, *, workers: int | None = None, cluster: str | None = No
         problems(inputs)
         with progress("Judging"):
             engine.add_verdicts(summaries.waiting.batches, summaries, screened)
-            entries = engine.hear(judge, "flows", ahead(whole_minutes(summaries.flows), depth=1))
-            entries += engine.hear(judge, "requests", ahead(summaries.requests.whole_minutes(), depth=1))
+            entries = engine.hear(judge, "flows", whole_minutes(summaries.flows))
+            entries += engine.hear(judge, "requests", summaries.requests.whole_minutes())
     entries += engine.entries(judge.finish())
     return engine.result([judge], without_repeats(entries), inputs, totals, screened)

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.detect.groups import Groups
-from seawall.detect.rules import key_of
+from seawall.detect.rules import grouped
 from seawall.detect.summaries import conversations, visits
 from seawall.detect.summaries.store import ROWS_IN_MEMORY, Store
 from seawall.detect.summaries.visits import VisitStore
@@ -73,9 +72,7 @@ def _sensors(flows: pl.DataFrame) -> list[tuple[int, Sensor]]:
     named = flows.select(
         "sensor", resource=pl.col("resource") if "resource" in flows else pl.lit(None, pl.String)
     )
-    firsts = named[Groups(named.select(key_of(("sensor", "resource"))).to_series()).firsts].drop_nulls(
-        "sensor"
-    )
+    firsts = named[grouped(named, "sensor", "resource").firsts].drop_nulls("sensor")
     return [
         (number, Sensor(name=name, resource=resource))
         for name, resource, number in firsts.with_columns(number=conversations.SENSOR_NUMBER).iter_rows()

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from queue import Queue
-from threading import Thread
+from queue import SimpleQueue
+from threading import Semaphore, Thread
 from typing import TypeVar
 
 import polars as pl
@@ -14,15 +14,17 @@ Done = TypeVar("Done")
 _MOST_THREADS = 4
 
 
-def ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
+def ahead(items: Iterator[Item], depth: int = 3) -> Iterator[Item]:
     """Produce `items` on another thread, at most `depth` before they are used."""
-    queue: Queue[list[Item] | BaseException] = Queue(depth)
-    wanted = True
+    queue: SimpleQueue[list[Item] | BaseException] = SimpleQueue()
+    room, wanted = Semaphore(depth - 1), True
 
     def produce() -> None:
         try:
             for item in items:
                 queue.put([item])
+                del item
+                room.acquire()
                 if not wanted:
                     return
             queue.put([])
@@ -35,16 +37,16 @@ def ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
         while got := queue.get():
             if isinstance(got, BaseException):
                 raise got
-            yield got[0]
+            room.release()
+            yield got.pop()
     finally:
         wanted = False
-        while not queue.empty():
-            queue.get()
+        room.release()
 
 
 def mapped(work: Callable[[Item], Done], items: Iterator[Item]) -> Iterator[Done]:
     """`work` on several items at once, with the results in order."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        for future in ahead((pool.submit(work, item) for item in items), threads):
+        for future in ahead((pool.submit(work, item) for item in items), threads + 1):
             yield future.result()

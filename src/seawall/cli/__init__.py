@@ -6,6 +6,7 @@ import sys
 import typer
 
 from seawall.cli import comparison, learning, mitigation, selection, simulation, traffic, watching
+from seawall.cli.process import tune
 from seawall.console import tell
 from seawall.errors import SeawallError
 
@@ -33,12 +34,12 @@ app.command()(comparison.compare)
 def main() -> None:
     # Names from files can hold any character, whatever the terminal can show.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Imports make a million objects that last, and the collector would go over them again and again.
-    gc.set_threshold(100_000)
+    tune()
     try:
         app(prog_name="seawall")
     except SeawallError as error:
         tell(str(error))
         sys.exit(1)
     finally:
+        # The process is about to end, and need not tidy up.
         gc.freeze()

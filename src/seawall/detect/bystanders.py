@@ -82,6 +82,9 @@ def arriving(rows: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
     """The other conversations of the claimed rows' targets in those minutes, as the packets that reach them."""
     place = key_of((MINUTE_OF_WINDOW, "dst"))
     conversation = key_of((MINUTE_OF_WINDOW, "src", "dst", "protocol", "port"))
+    if len(claimed):
+        first, last = claimed.select(first=MINUTE_OF_WINDOW.min(), last=MINUTE_OF_WINDOW.max()).row(0)
+        rows = rows.filter(pl.col("window").is_between(first * MINUTE + 1, (last + 1) * MINUTE))
     if "path" in rows:
         kept = rows.filter(among(place, claimed), ~among(key_of((MINUTE_OF_WINDOW, "src", "dst")), claimed))
         return kept.select(

@@ -40,6 +40,10 @@ class Groups:
         np.maximum.at(most, self.numbers, array(values))
         return most
 
+    def contains(self, texts: pl.Series, pattern: str) -> pl.Series:
+        """For each row. A group's rows have one text, so each is searched once."""
+        return texts.gather(self.firsts).str.contains(pattern).fill_null(False).gather(self.numbers)
+
     def sizes(self) -> NDArray[np.intp]:
         return np.bincount(self.numbers, minlength=len(self))
 

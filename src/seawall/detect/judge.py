@@ -1,11 +1,12 @@
 """The judge: whole windows in time order in, findings out. It owns all state and never looks ahead."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from seawall import addresses
+from seawall.detect.cases import Case
 from seawall.detect.coverage import Coverage
 from seawall.detect.docket import Docket
 from seawall.detect.families import OF_FLOWS, OF_REQUESTS
@@ -17,8 +18,20 @@ from seawall.detect.rules import MINUTE_OF_WINDOW, Family
 from seawall.records import MINUTE, SECOND, Kind
 from seawall.results import Sensor
 from seawall.settings import Settings
+from seawall.threads import ahead
 
 _REPLY_MEMORY = 60 * MINUTE
+# The first three families take about as long as the rest.
+_EARLY = 3
+
+
+@dataclass
+class _Lot:
+    rows: pl.DataFrame
+    unexplained: pl.DataFrame
+    latest_records: dict[int, int]
+    """The time of each window's last record."""
+    over: list[Case] = field(default_factory=list)
 
 
 class Bench:
@@ -28,6 +41,18 @@ class Bench:
         self.memory = Memory()
         self.dockets = [Docket(family) for family in families]
         self.ledger = Ledger(unit)
+
+    def heard(self, lots: Iterable[_Lot], dockets: Sequence[Docket]) -> Iterator[_Lot]:
+        for lot in lots:
+            for docket in dockets:
+                lot.unexplained = docket.hear(lot.unexplained, lot.rows, self.memory, lot.latest_records)
+                lot.over += docket.close(max(lot.latest_records))
+            yield lot
+
+    def booked(self, lots: Iterable[_Lot]) -> Iterator[list[Case]]:
+        for lot in lots:
+            self.ledger.add(lot.rows, lot.unexplained, self.memory)
+            yield lot.over
 
 
 @dataclass
@@ -43,8 +68,18 @@ class Judge:
     sensors: dict[int, Sensor] = field(default_factory=dict)
     last_reply: int | None = None
 
-    def hear(self, kind: Kind, rows: pl.DataFrame, settings: Settings) -> list[Finding]:
-        """Judge the next windows, and return the findings that are over."""
+    def hear(self, kind: Kind, tables: Iterable[pl.DataFrame], settings: Settings) -> Iterator[Finding]:
+        """Judge lots of whole windows, and give the findings that are over.
+
+        The steps work on different lots at once. That changes nothing, since none heeds a later window.
+        """
+        bench = self.benches[kind]
+        lots = ahead((self._received(kind, rows, settings) for rows in tables), 1)
+        lots = ahead(bench.heard(lots, bench.dockets[:_EARLY]), 1)
+        for cases in ahead(bench.booked(bench.heard(lots, bench.dockets[_EARLY:]))):
+            yield from (case.finding(self.sensors) for case in cases)
+
+    def _received(self, kind: Kind, rows: pl.DataFrame, settings: Settings) -> _Lot:
         both_ways = (pl.col("packets") > 0) & (pl.col("reply_packets") > 0)
         clock = rows.select("window", "last", both_ways=both_ways).group_by("window").max().sort("window")
         bench = self.benches[kind]
@@ -62,12 +97,8 @@ class Judge:
         bench.memory.clock.advance(
             clock.select(MINUTE_OF_WINDOW.unique(maintain_order=True)).to_series().to_numpy()
         )
-        left = rows = rows.with_columns(expected=_expected(settings))
-        latest_records = dict(clock.select("window", "last").iter_rows())
-        for docket in bench.dockets:
-            left = docket.hear(left, rows, bench.memory, latest_records)
-        bench.ledger.add(rows, left, bench.memory)
-        return self.close(kind, max(latest_records))
+        rows = rows.with_columns(expected=_expected(settings))
+        return _Lot(rows, rows, dict(clock.select("window", "last").iter_rows()))
 
     def close(self, kind: Kind, now: int) -> list[Finding]:
         return [

@@ -6,7 +6,7 @@ from seawall import addresses
 from seawall.detect.findings import BILLED
 from seawall.detect.groups import Groups
 from seawall.detect.memory import Memory
-from seawall.detect.rules import WEIGHT, in_lanes, key_of
+from seawall.detect.rules import WEIGHT, grouped, in_lanes
 from seawall.detect.summaries.conversations import MINUTES, ROLLED
 from seawall.results import Series
 
@@ -60,7 +60,7 @@ class Ledger:
                 pl.col("egress") + pl.col("nat") > 0
             )
             identity = [name for name in ("src", "name") if name in named]
-            groups = Groups(named.select(key_of((*identity, "window"))).to_series())
+            groups = grouped(named, *identity, "window")
             sums = {name: groups.sum(named[name]) for name in ("egress", "nat")}
             sizes, minutes = (
                 sums["egress"] + sums["nat"],

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from seawall.detect.baselines import Baseline, Clock
 from seawall.detect.bystanders import Vouched
 from seawall.detect.groups import Groups
-from seawall.detect.rules import MINUTE_OF_WINDOW, Rule, key_of
+from seawall.detect.rules import MINUTE_OF_WINDOW, Rule, grouped, key_of
 from seawall.detect.watch import Watch
 from seawall.records import MINUTE
 
@@ -34,24 +36,17 @@ class Memory:
 
         Under `least` a minute counts as none. `settled` says that an hour of history stands behind it.
         """
-        sums = rows.select(
-            *keys,
-            "window",
-            "width",
+        groups = grouped(rows, *keys, "window")
+
+        def summed(value: pl.Expr) -> NDArray[np.float64]:
+            return groups.sum(rows.select("window", value=value)["value"])
+
+        sums = rows.select(*keys, "window")[groups.firsts].with_columns(
             key=key_of(keys),
-            amount=amount,
-            suspect=0 if suspect is None else suspect,
-        )
-        place = key_of(("key", "window"))
-        groups = Groups(sums.select(place).to_series())
-        sums = sums[groups.firsts].select(
-            "key",
-            *keys,
-            "window",
-            place=place,
-            amount=groups.sum(sums["amount"]),
-            suspect=groups.sum(sums["suspect"]),
-            share=groups.max(sums["width"]) / MINUTE,
+            place=key_of((*keys, "window")),
+            amount=summed(amount),
+            suspect=0.0 if suspect is None else summed(suspect),
+            share=groups.max(rows["width"]) / MINUTE,
             minute=MINUTE_OF_WINDOW,
         )
         sums = sums.filter(pl.col("amount") >= least * pl.col("share")).sort("window", "key")
@@ -72,6 +67,6 @@ def beside(
     rows: pl.DataFrame, keys: Sequence[str], windows: pl.DataFrame, **names: str | pl.Expr
 ) -> pl.DataFrame:
     """Give each row columns of `windows` for its key and window, under new names."""
-    places = rows.select(key_of((key_of(keys), "window"))).to_series()
+    places = rows.select(key_of((*keys, "window"))).to_series()
     found = windows.select("place", **names)[Groups(windows["place"]).find(places)]
     return rows.with_columns(found.drop("place"))

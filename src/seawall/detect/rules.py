@@ -126,13 +126,18 @@ def key_of(keys: Keys) -> pl.Expr:
     return reduce(add, (column.hash(seed) for seed, column in enumerate(columns)))
 
 
+def grouped(rows: pl.DataFrame, *keys: str | pl.Expr) -> Groups:
+    return Groups(rows.select(key_of(keys)).to_series())
+
+
 def among(key: pl.Expr, rows: pl.DataFrame, their_key: pl.Expr | None = None) -> pl.Expr:
     """Whether a key is one that `rows` have."""
     return key.is_in(rows.select(key if their_key is None else their_key).to_series().unique().implode())
 
 
 def in_lanes(rows: pl.DataFrame, lanes: Sequence[int]) -> pl.DataFrame:
-    return rows.filter(pl.any_horizontal(pl.col("lane") == lane for lane in lanes))
+    wanted = rows.select(pl.any_horizontal(pl.col("lane") == lane for lane in lanes)).to_series()
+    return rows if wanted.all() else rows.filter(wanted)
 
 
 def in_window(value: pl.Expr, *keys: str | pl.Expr) -> pl.Expr:

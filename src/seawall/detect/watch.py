@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from seawall.detect import firing
-from seawall.detect.groups import Groups
-from seawall.detect.rules import WEIGHT, Rule, exact, key_of
+from seawall.detect.rules import WEIGHT, Rule, exact, grouped, key_of
 
 MAX_ROWS = 400_000
 """That one watch holds, whatever the traffic."""
@@ -25,7 +24,7 @@ def _bounded(suspects: pl.DataFrame, horizon: int) -> pl.DataFrame:
     if len(suspects) <= suspects.select(most.min()).item():
         return suspects
     place = key_of(("window", "lane"))
-    windows = Groups(suspects.select(place).to_series())
+    windows = grouped(suspects, "window", "lane")
     if not suspects.select((most < windows.sizes()[windows.numbers]).any()).item():
         return suspects
     size = ((pl.col("packets") + pl.col("reply_bytes") / 1500) * WEIGHT).clip(1)
@@ -83,9 +82,11 @@ class Watch:
         ]
         claimed = pl.DataFrame()
         if found:
-            claims = pl.concat(found).sort("claimed_at", "rule").unique("row", keep="first")
-            claimed = recent[claims["row"]].hstack(claims.drop("row")).drop("row", "claimed", "expires")
-            recent = recent.with_columns(recent["claimed"].scatter(claims["row"], True))
+            claims = pl.concat(found).sort("row", "claimed_at", "rule")
+            claims = claims.filter(pl.col("row").diff().ne_missing(0))
+            taken = pl.repeat(False, len(recent), eager=True).scatter(claims["row"], True)
+            claimed = recent.drop("row", "claimed", "expires").filter(taken).hstack(claims.drop("row"))
+            recent = recent.with_columns(pl.col("claimed") | taken)
         live = pl.col("expires") > pl.max("window")
         self._recent, self._dropped = (
             recent.filter(live).drop("row"),

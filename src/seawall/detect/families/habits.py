@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from seawall.detect.memory import Memory, beside
-from seawall.detect.rules import WEIGHT, Limit, Rule
+from seawall.detect.rules import WEIGHT, Limit, Rule, grouped
 
 CONTEXT = pl.col("context")
 
@@ -25,17 +25,21 @@ def newcomers(
     """
     habitual = memory.habitual(name, candidates, habits, horizon)
     fresh = pl.col("last") >= pl.col("window") - pl.col("width")
+    places = grouped(rows, "dst", "window")
+    last = places.max(rows["last"])
+    context = rows.select("dst", "window")[places.firsts].with_columns(
+        first=last, last=last, width=places.max(rows["width"])
+    )
+    amounts = pl.col(measures) * WEIGHT
+    sums = {column.name: places.sum(column) for column in rows.select(amounts)}
     both = pl.concat(
         [
-            rows.select("window", "width", "dst", "weight", *measures, suspect=False),
-            habitual.filter(fresh).select("window", "width", "dst", "weight", *measures, suspect=True),
+            context.select("window", "width", "dst", **sums, suspect=False),
+            habitual.filter(fresh).select("window", "width", "dst", amounts, suspect=True),
         ]
     )
-    context = rows.group_by("dst", "window").agg(
-        first=pl.max("last"), last=pl.max("last"), width=pl.max("width")
-    )
     for measure in measures:
-        amount, suspect = pl.col(measure) * WEIGHT, pl.col("suspect")
+        amount, suspect = pl.col(measure), pl.col("suspect")
         minutes = memory.windows(f"{name} {measure}", both, ["dst"], amount * ~suspect, amount * suspect)
         context = beside(
             context,

@@ -8,7 +8,7 @@ from seawall import addresses
 from seawall.detect.families import drains, habits, rhythm, sites
 from seawall.detect.findings import Facts, Story
 from seawall.detect.memory import Memory, beside
-from seawall.detect.rules import Family, Limit, Rule, among, in_window, key_of
+from seawall.detect.rules import Family, Limit, Rule, among, grouped, in_window, key_of
 from seawall.records import MINUTE
 from seawall.results import Severity
 from seawall.words import count, number, span
@@ -55,27 +55,25 @@ def _marked(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         for name, amount in (("requests", _REQUESTS), ("assets", _REQUESTS * pl.col("asset")))
     )
     rows = beside(beside(rows, ["dst"], everything, usual_all="usual"), ["dst"], assets, usual_assets="usual")
+    clients = grouped(rows, "window", *_CLIENT)
     sent, refused = pl.col("sent"), pl.col("refused")
     # Large or slow replies at a calm pace are a drain on the bill, which another family weighs.
     costly = (
         (pl.col("reply_bytes") >= 300_000 * _REQUESTS)
-        | (pl.col("busy") >= 1000 * pl.col("ok").clip(1)) & (pl.col("errors") == 0)
+        | (pl.col("busy") >= 1000.0 * pl.col("ok").clip(1)) & (pl.col("errors") == 0)
     ) & (sent < 60)
-    return (
-        rows.with_columns(
-            sent=in_window(_REQUESTS.sum(), *_CLIENT),
-            refused=in_window(_FAILED.sum(), *_CLIENT),
-            paths=in_window(pl.len(), *_CLIENT),
-            illustrated=(4 * pl.col("usual_assets") > pl.col("usual_all")).fill_null(False),
-            declared=sites.DECLARED,
-        )
-        .with_columns(costly=costly, probing=(2 * refused >= sent) | (refused >= 25))
-        .with_columns(
-            # Anyone can claim to be a crawler or a monitor, so the claim holds only at a gentle pace.
-            pl.col(name) & (in_window((_REQUESTS * pl.col(name)).sum(), "dst") < 60 * most)
-            for name, most in (("costly", _CALM), ("declared", _GENTLE))
-        )
-        .drop("usual_all", "usual_assets")
+    rows = rows.with_columns(
+        sent=clients.sum(rows["packets"])[clients.numbers],
+        refused=clients.sum(rows["failed"])[clients.numbers],
+        paths=clients.sizes()[clients.numbers],
+        illustrated=(4 * pl.col("usual_assets") > pl.col("usual_all")).fill_null(False),
+        declared=sites.DECLARED,
+    ).with_columns(costly=costly, probing=(2 * refused >= sent) | (refused >= 25))
+    # Anyone can claim to be a crawler or a monitor, so the claim holds only at a gentle pace.
+    minutes = grouped(rows, "window", "dst")
+    return rows.drop("usual_all", "usual_assets").with_columns(
+        pl.col(name) & (minutes.sum(rows["packets"] * rows[name]) < 60 * most)[minutes.numbers]
+        for name, most in (("costly", _CALM), ("declared", _GENTLE))
     )
 
 

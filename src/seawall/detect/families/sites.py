@@ -7,10 +7,7 @@ from seawall.detect.rules import PACKETS, among, key_of
 from seawall.words import count, size, some
 
 SUMMED = ("ok", "failed", "denied", "errors", "posts", "queries", "misses", "slow")
-CRAWLER = pl.col("agent").str.contains("(?i)bot|spider|crawl").fill_null(False)
-DECLARED = (
-    pl.col("agent").str.contains("(?i)bot|spider|crawl|health|uptime|monitor|probe|pingdom").fill_null(False)
-)
+CRAWLER, DECLARED = pl.col("crawls"), pl.col("crawls") | pl.col("monitors")
 """The client says that it is a crawler or a monitor."""
 
 

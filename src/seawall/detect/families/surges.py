@@ -20,21 +20,22 @@ _PAID = Limit(pl.col("paid") * WEIGHT, 300e6, "paid for", size)
 def _above_usual(rows: pl.DataFrame, memory: Memory, least: dict[str, float], host: pl.Expr) -> pl.DataFrame:
     """The rows of minutes in which some measure of a host is far above its baseline, and the `excess` share."""
     parts, rows = [], rows.with_columns(subject=host)
+    left = WEIGHT
     for measure, floor in least.items():
         minutes = memory.windows(
-            f"surge {measure}", rows, ["subject"], pl.col(measure) * WEIGHT, least=floor / 100
+            f"surge {measure}", rows, ["subject"], pl.col(measure) * left, least=floor / 100
         )
         minutes = minutes.with_columns(usual=pl.when("settled").then(_USUAL))
         high = minutes.filter(_AMOUNT >= floor, _AMOUNT >= _FACTOR * _USUAL.fill_null(0))
         if measure != "paid":
             high = high.drop_nulls("usual")
         if len(high):
-            marked = beside(rows, ["subject"], high, amount="amount", usual="usual").drop_nulls("amount")
+            marked = beside(rows, ["subject"], high, amount="amount", usual="usual")
+            left *= pl.lit(marked["amount"].is_null())
             parts.append(
-                marked.with_columns(measure=pl.lit(measure), excess=1 - _USUAL.fill_null(0) / _AMOUNT)
-            )
-            rows = rows.join(
-                marked.select("subject", "window").unique(), on=("subject", "window"), how="anti"
+                marked.drop_nulls("amount").with_columns(
+                    measure=pl.lit(measure), excess=1 - _USUAL.fill_null(0) / _AMOUNT
+                )
             )
     return pl.concat(parts) if parts else pl.DataFrame()
 

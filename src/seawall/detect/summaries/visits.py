@@ -9,14 +9,15 @@ from contextlib import AbstractContextManager
 from hashlib import blake2b
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.rules import MINUTE_OF_WINDOW, key_of
+from seawall.detect.groups import Groups
+from seawall.detect.rules import MINUTE_OF_WINDOW, grouped, key_of
 from seawall.detect.summaries.conversations import MINUTES, PARTITIONS
-from seawall.detect.summaries.store import ROWS_IN_MEMORY, Run, lots, spilling
-from seawall.records import MINUTE, REQUEST, SECOND, UNKNOWN, with_schema
+from seawall.detect.summaries.packed import Packed
+from seawall.detect.summaries.store import ROWS_IN_MEMORY, Run, by_cell, lots, spilling
+from seawall.records import MINUTE, REQUEST, SECOND, UNKNOWN
 
 SLOW_SECONDS = 20
 MAX_TEXT = 300
@@ -47,7 +48,8 @@ _CELL = MINUTE_OF_WINDOW * PARTITIONS + (pl.col("src").hash() % PARTITIONS).cast
 
 def summarise(requests: pl.DataFrame) -> pl.DataFrame:
     time, hidden = pl.col("time").cast(pl.Int64), pl.col("hidden_by").is_not_null()
-    rows = with_schema(requests, REQUEST).with_columns(
+    unknown = {name: pl.lit(None, dtype) for name, dtype in REQUEST.items() if name not in requests}
+    rows = requests.with_columns(**unknown).with_columns(
         pl.col(name).str.head(MAX_TEXT)
         for name in ("host", "path", "agent")
         if name in requests and requests[name].str.len_bytes().gt(MAX_TEXT).any()
@@ -57,6 +59,7 @@ def summarise(requests: pl.DataFrame) -> pl.DataFrame:
         host: int.from_bytes(blake2b(host.encode(), digest_size=8).digest())
         for host in rows["host"].drop_nulls().unique()
     }
+    queries = rows["query"].hash()
     return rows.select(
         "host", "path", "hidden_by", "client_name", "agent",
         window=(time // MINUTE + 1) * MINUTE,
@@ -67,7 +70,7 @@ def summarise(requests: pl.DataFrame) -> pl.DataFrame:
         first=time, last=time, packets=pl.lit(1, pl.Int64), reply_bytes=pl.col("bytes").fill_null(0),
         busy=(pl.col("seconds").clip(0, 3600) * 1000).cast(pl.Int64, strict=False).fill_null(0),
         timed=pl.col("seconds").is_not_null(),
-        low_query=pl.col("query").hash(), high_query=pl.col("query").hash(),
+        low_query=queries, high_query=queries,
         **{name: test.fill_null(False).cast(pl.Int32) for name, test in _COUNTS.items()},
     )  # fmt: skip
 
@@ -75,7 +78,10 @@ def summarise(requests: pl.DataFrame) -> pl.DataFrame:
 def _merged(rows: pl.DataFrame) -> pl.DataFrame:
     """Most rows are alone in their minute, and only the others need adding up."""
     rows = rows.with_columns(key=key_of(("window", "src", "dst", "port")))
-    alone = rows["key"].is_unique()
+    groups = Groups(rows["key"])
+    if len(groups) == len(rows):
+        return rows.drop("key")
+    alone = pl.Series((groups.sizes() == 1)[groups.numbers])
     together = rows.filter(~alone).group_by("key").agg(
         pl.first(*_SAME), pl.sum(*_SUMS), pl.min("first", "agent", "low_query"), pl.max("last", "high_query", "timed")
     )  # fmt: skip
@@ -88,7 +94,7 @@ class VisitStore(AbstractContextManager["VisitStore"]):
     def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
         self._limit = rows_in_memory
         self._held: list[pl.DataFrame] = []
-        self._runs: list[Run] = []
+        self._runs: list[tuple[Run, Packed]] = []
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def __exit__(self, *_: object) -> None:
@@ -119,32 +125,23 @@ class VisitStore(AbstractContextManager["VisitStore"]):
             yield from [(pl.concat(self._held), True)] if self._held else []
             return
         self._spill()
-        for first, last, whole in lots(self._runs, self._limit):
-            spans = ((number, *run.span(first, last)) for number, run in enumerate(self._runs))
-            scans = [
-                pl.scan_ipc(self._path(number)).slice(start, stop - start)
-                for number, start, stop in spans
-                if stop > start
-            ]
-            yield pl.concat(scans).collect(), whole
-
-    def _path(self, number: int) -> Path:
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="seawall-")
-        return Path(self._folder.name, str(number))
+        for first, last, whole in lots([run for run, _ in self._runs], self._limit):
+            spans = ((packed, *run.span(first, last)) for run, packed in self._runs)
+            yield pl.concat(packed.slice(start, stop) for packed, start, stop in spans if stop > start), whole
 
     def _spill(self) -> None:
         if not self._held:
             return
-        rows, self._held = pl.concat(self._held).with_columns(cell=_CELL).sort("cell"), []
-        cells = rows["cell"].rle().struct.unnest()
+        rows, self._held = pl.concat(self._held), []
+        order, run = by_cell(rows.select(_CELL).to_series())
         with spilling():
-            rows.drop("cell").write_ipc(self._path(len(self._runs)))
-        self._runs.append(Run(cells["value"].to_numpy(), np.append(0, cells["len"].cast(pl.Int64).cum_sum())))
+            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="seawall-")
+            self._runs.append((run, Packed(rows, order, Path(self._folder.name, str(len(self._runs))))))
 
 
 def _bounded(rows: pl.DataFrame) -> pl.DataFrame:
     rows = _merged(rows)
-    if rows["window"].value_counts()["count"].gt(ROWS_PER_CELL).any():
+    if Groups(rows["window"].hash()).sizes().max(initial=0) > ROWS_PER_CELL:
         lost = (pl.len().over(_CELL) > ROWS_PER_CELL) & (pl.col("packets") == 1)
         rows = _merged(
             rows.with_columns(
@@ -166,16 +163,17 @@ def _table(rows: pl.DataFrame) -> pl.DataFrame:
         "protocol",
         "src_port",
     )
-    requests = pl.col("packets")
+    requests, paths, agents = pl.col("packets"), grouped(rows, "port"), grouped(rows, "agent")
     return rows.with_columns(
-        pl.col(list(_COUNTS)).cast(pl.Int64),
         pl.col("dst").cast(pl.UInt128),
         **dict.fromkeys(zeros, pl.lit(0, pl.Int64)),
         **dict.fromkeys(("blocked", "turned"), False),
         weight=1.0,
         width=pl.lit(60 * SECOND, pl.Int64),
         lane=pl.lit(MINUTES, pl.UInt8),
-        asset=pl.col("path").str.contains(_ASSET).fill_null(False),
+        asset=paths.contains(rows["path"], _ASSET),
+        crawls=agents.contains(rows["agent"], "(?i)bot|spider|crawl"),
+        monitors=agents.contains(rows["agent"], "(?i)health|uptime|monitor|probe|pingdom"),
         egress="reply_bytes",
         served="reply_bytes",
         requests=requests,

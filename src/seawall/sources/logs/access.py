@@ -91,35 +91,30 @@ def _server_patterns(log_format: str | None) -> list[Pattern]:
 
 
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
-    words = pl.col("request").str.splitn(" ", 2)
-    sound = words.struct[1].is_not_null()
+    method, whole = rows["request"].str.splitn(" ", 2).struct.unnest()
+    # Without a protocol at its end, a request's last digits are the path's own.
+    trimmed = whole.str.strip_chars_end("0123456789.")
+    path = pl.when(trimmed.str.ends_with(" HTTP/")).then(trimmed.str.strip_suffix(" HTTP/")).otherwise(whole)
     rows = rows.with_columns(
-        method=pl.coalesce(pl.when(sound).then(words.struct[0]), "method"),
-        path=pl.coalesce(
-            words.struct[1].str.strip_chars_end("0123456789.").str.strip_suffix(" HTTP/"), "path"
-        ),
+        method=pl.coalesce(pl.when(whole.is_not_null()).then(method), "method"),
+        path=pl.coalesce(path, "path"),
         # In a table with no other column for the client, as in NASA's, the host is the client.
         client=pl.coalesce("client", "host"),
         host=pl.when(pl.col("client").is_not_null()).then("host"),
-        whole=words.struct[1],
-    )
-    # Without a protocol at its end, a request's last digits are the path's own.
-    rows = rows.with_columns(
-        path=pl.when(~pl.col("whole").str.contains(" HTTP/", literal=True)).then("whole").otherwise("path")
     )
     if rows["path"].str.starts_with("http").any():
         site = r"^https?://(\[[^\]]*\]|[^/:?]*)(?::\d+)?"
         rows = rows.with_columns(
             pl.coalesce("host", pl.col("path").str.extract(site)), pl.col("path").str.replace(site, "")
         )
-    halves = pl.col("path").str.splitn("?", 2)
+    bare, query = rows["path"].str.splitn("?", 2).struct.unnest()
     return rows.select(
         SKIP,
         *("time", "client", "method", "status", "forwarded", "front"),
         *map(fields.given, ("agent", "referer")),
         host=fields.given("host").str.to_lowercase(),
-        path=halves.struct[0],
-        query=pl.coalesce(halves.struct[1], fields.given("query").str.strip_prefix("?")),
+        path=bare,
+        query=pl.coalesce(query, fields.given("query").str.strip_prefix("?")),
         # A log writes "-" for a reply with no body.
         bytes=pl.col("bytes").fill_null(0) if rows["bytes"].count() else pl.col("bytes"),
         # Traefik, known by its other duration, counts in nanoseconds.
@@ -140,10 +135,10 @@ def _convert_own(rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(
             seconds=pl.coalesce("seconds", pl.when(pl.col("agent").is_not_null()).then(seconds))
         )
+    if rows["request"].count():
+        return _convert(rows)
     texts = ("host", "method", "path", "query", "agent", "referer")
-    return _convert(
-        rows.with_columns(fields.unguarded(name) for name in texts if rows[name].str.starts_with("'").any())
-    )
+    return _convert(rows.with_columns(fields.unguarded(*texts)))
 
 
 SERVER = Declaration(

@@ -24,7 +24,7 @@ _POWERS = 10 ** np.arange(16)
 # Secret, so that a log cannot be made to collide in the index. No result depends on it.
 _SEED = secrets.randbits(62) | 1
 
-# `words` has the start and end of each distinct text, and a text cell's value is its number there.
+# `words` has the start and end of each distinct text, and a text cell's value is its number there. 0 is for none.
 Cells = namedtuple("Cells", "kinds values highs notes index words count seed groups")
 
 
@@ -49,13 +49,13 @@ def columns(
     words = cells.words[: cells.count[0]]
     listed = np.empty((words[:, 1] - words[:, 0] + 1).sum(), np.uint8)
     _list(data, words, listed)
-    texts = spelled(as_series(listed))
+    texts = spelled(as_series(listed)).scatter(0, None)
 
     def column(at: int) -> pl.Series:
         values, notes = cells.values[at], cells.notes[at]
         if kinds[at] == TEXT:
-            typed = texts.gather(values)
-        elif kinds[at] == HOST:
+            return texts.gather(values)
+        if kinds[at] == HOST:
             typed = addresses.join(cells.highs[at], values.view(np.uint64))
         else:
             typed = pl.Series(values / _POWERS[notes % _NOTHING] if seen[at] % _NOTHING else values)
@@ -94,8 +94,6 @@ def store(cells: Any, data: Any, column: int, row: int, at: int, end: int) -> No
         cells.highs[np.uint64(column), np.uint64(row)], note = high, 0 if sound else _ODD
     elif end > at:
         value = _word(cells, data, at, end)
-    else:
-        note = _NOTHING
     if note == _ODD and (end == at or (end == at + 1 and data[at] == _DASH)):
         note = _NOTHING
     cells.values[np.uint64(column), np.uint64(row)] = value
