@@ -1,5 +1,6 @@
 """Reading text many bytes at a step, for kernels. A step may read past the text, so that must be `padded`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ def padded(*parts: bytes) -> Text:
     return np.frombuffer(b"".join((*parts, bytes(BLOCK))), np.uint8)[:-BLOCK]
 
 
-def _load(context: Any, builder: Any, array_type: Any, array: Any, at: Any, kind: Any) -> Any:
+def _load(context: Any, builder: Any, array_type: Any, place: Sequence[Any], kind: Any) -> Any:
+    array, at = place
     start = builder.gep(context.make_array(array_type)(context, builder, array).data, [at])
     return builder.load(builder.bitcast(start, kind.as_pointer()), align=1, typ=kind)
 
@@ -30,7 +32,7 @@ def _load(context: Any, builder: Any, array_type: Any, array: Any, at: Any, kind
 @intrinsic
 def _eight(typing: Any, data: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _load(context, builder, data, *values, ir.IntType(64))
+        return _load(context, builder, data, values, ir.IntType(64))
 
     return types.uint64(data, types.int64), build
 
@@ -40,7 +42,7 @@ def _equal(typing: Any, data: Any, at: Any, byte: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.insert_element(_BYTES(None), values[2], ir.IntType(32)(0))
         repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), BLOCK)(None))
-        same = builder.icmp_unsigned("==", _load(context, builder, data, *values[:2], _BYTES), repeated)
+        same = builder.icmp_unsigned("==", _load(context, builder, data, values[:2], _BYTES), repeated)
         return builder.bitcast(same, ir.IntType(BLOCK))
 
     return types.uint64(data, types.int64, types.uint8), build
@@ -50,8 +52,8 @@ def _equal(typing: Any, data: Any, at: Any, byte: Any) -> Any:
 def _differ(typing: Any, data: Any, at: Any, other: Any, other_at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         blocks = (
-            _load(context, builder, data, *values[:2], _BYTES),
-            _load(context, builder, other, *values[2:], _BYTES),
+            _load(context, builder, data, values[:2], _BYTES),
+            _load(context, builder, other, values[2:], _BYTES),
         )
         return builder.bitcast(builder.icmp_unsigned("!=", *blocks), ir.IntType(BLOCK))
 

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.compiled import loop
+from seawall.detect.groups import Groups
 
 HOURS = 15 * 24
 MAX_KEYS = 50_000
@@ -65,10 +66,12 @@ class Baseline:
     def usual(self, windows: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
         """Learn from the sums of windows, in time order. Returns what was usual before each, or null."""
         offsets = windows["minute"].to_numpy() - self._clock.origin
-        firsts = windows.filter(pl.col("key").is_first_distinct())
+        groups = Groups(windows["key"])
         # Slots go by the values themselves, since a hash could change with the next release of Polars.
-        places = [self._slot(key, int(offsets[0]) // 60) for key in firsts.select(keys).iter_rows()]
-        slots = np.array(windows["key"].replace_strict(firsts["key"], places, return_dtype=pl.Int64))
+        places = [
+            self._slot(key, int(offsets[0]) // 60) for key in windows.select(keys)[groups.firsts].iter_rows()
+        ]
+        slots = np.array(places)[groups.numbers]
         amounts, suspects, shares = (np.array(windows[name]) for name in ("amount", "suspect", "share"))
         usual = np.empty(len(windows))
         _learn(

@@ -68,7 +68,8 @@ def claims(rule: Rule, recent: pl.DataFrame, since: int) -> pl.DataFrame:
     mine, theirs = arriving[: stops[-1]], arriving[stops - 1][firing]
     taken = (keys.numbers[mine] == keys.numbers[theirs]) & (window[theirs] < expires[mine])
     taken &= ~array(rows["claimed"])[mine]
-    return fired[firing[taken]].select(
+    claimed: pl.DataFrame = fired[firing[taken]]
+    return claimed.select(
         row=rows["row"].gather(mine[taken]),
         claimed_at=window[theirs[taken]],
         measured=pl.struct("total", "rate", "horizon", "distinct"),

@@ -35,10 +35,16 @@ class Groups:
         _add(self.numbers, array(values.cast(pl.Float64).fill_null(0)), sums)
         return sums
 
+    def min(self, values: pl.Series) -> NDArray[Any]:
+        return self._extreme(np.minimum, array(values))
+
     def max(self, values: pl.Series) -> NDArray[Any]:
-        most = array(values)[self.firsts]
-        np.maximum.at(most, self.numbers, array(values))
-        return most
+        return self._extreme(np.maximum, array(values))
+
+    def _extreme(self, choose: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        extremes = values[self.firsts]
+        choose.at(extremes, self.numbers, values)
+        return extremes
 
     def contains(self, texts: pl.Series, pattern: str) -> pl.Series:
         """For each row. A group's rows have one text, so each is searched once."""

@@ -127,7 +127,7 @@ def _from_epoch(numbers: pl.Series) -> pl.Series:
 
 
 def _strptime(values: pl.Series, layout: str, timezone: str) -> pl.Series:
-    zone = _ZONE.search(values.first(ignore_nulls=True) or "") if layout in _ZONED else None
+    zone = _ZONE.search(str(values.first(ignore_nulls=True))) if layout in _ZONED else None
     if zone and (values.str.ends_with(zone[0]) & ~values.str.contains(".", literal=True)).all():
         # Polars is four times as fast without a zone or a fraction to look for.
         fixed = layout.replace("%.f", "").replace("%#z", zone[0])

@@ -72,7 +72,8 @@ def _marked(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     # Anyone can claim to be a crawler or a monitor, so the claim holds only at a gentle pace.
     minutes = grouped(rows, "window", "dst")
     return rows.drop("usual_all", "usual_assets").with_columns(
-        pl.col(name) & (minutes.sum(rows["packets"] * rows[name]) < 60 * most)[minutes.numbers]
+        pl.col(name)
+        & pl.Series(minutes.sum(rows["packets"] * rows[name]) < 60 * most).gather(minutes.numbers)
         for name, most in (("costly", _CALM), ("declared", _GENTLE))
     )
 

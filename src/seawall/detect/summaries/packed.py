@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seawall.detect.groups import Groups
 
-_ROWS_A_READ = 2**14
+_ROWS_A_READ = 2**15
 
 
 class Packed:
@@ -29,7 +29,9 @@ class Packed:
                 columns.append(pl.Series(column.name, texts.numbers))
             else:
                 columns.append(column if column.dtype == pl.UInt128 else column.shrink_dtype())
-        pl.DataFrame(columns, height=len(rows))[order].write_ipc(path, record_batch_size=_ROWS_A_READ)
+        pl.DataFrame(columns, height=len(rows)).rechunk()[order].write_ipc(
+            path, record_batch_size=_ROWS_A_READ
+        )
 
     def slice(self, start: int, stop: int) -> pl.DataFrame:
         stored = len(self._same) < len(self._schema)

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from hashlib import blake2b
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from seawall import addresses
@@ -42,7 +43,6 @@ _COUNTS = {
     "balanced": pl.col("front") == "balancer",
 }
 _SUMS = ("packets", "reply_bytes", "busy", *_COUNTS)
-_SAME = ("window", "src", "dst", "port", "host", "path", "hidden_by", "client_name")
 _CELL = MINUTE_OF_WINDOW * PARTITIONS + (pl.col("src").hash() % PARTITIONS).cast(pl.Int64)
 
 
@@ -76,16 +76,23 @@ def summarise(requests: pl.DataFrame) -> pl.DataFrame:
 
 
 def _merged(rows: pl.DataFrame) -> pl.DataFrame:
-    """Most rows are alone in their minute, and only the others need adding up."""
-    rows = rows.with_columns(key=key_of(("window", "src", "dst", "port")))
-    groups = Groups(rows["key"])
+    groups = grouped(rows, "window", "src", "dst", "port")
     if len(groups) == len(rows):
-        return rows.drop("key")
-    alone = pl.Series((groups.sizes() == 1)[groups.numbers])
-    together = rows.filter(~alone).group_by("key").agg(
-        pl.first(*_SAME), pl.sum(*_SUMS), pl.min("first", "agent", "low_query"), pl.max("last", "high_query", "timed")
-    )  # fmt: skip
-    return pl.concat([rows.filter(alone), together.select(rows.columns)]).drop("key")
+        return rows
+    # Any one agent would do, if it is the same one in whatever order the rows come.
+    ranks = rows["agent"].hash() * rows["agent"].is_not_null().cast(pl.UInt64)
+    chosen = np.empty(len(groups), np.intp)
+    highest = np.flatnonzero(ranks.to_numpy() == groups.max(ranks)[groups.numbers])
+    chosen[groups.numbers[highest]] = highest
+    return rows[chosen].with_columns(
+        *(
+            pl.Series(name, groups.sum(rows[name]).clip(max=2**53)).cast(rows.schema[name])
+            for name in _SUMS
+            if rows[name].max()
+        ),
+        **{name: groups.min(rows[name]) for name in ("first", "low_query")},
+        **{name: groups.max(rows[name]) for name in ("last", "high_query", "timed")},
+    )
 
 
 class VisitStore(AbstractContextManager["VisitStore"]):
