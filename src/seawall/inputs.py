@@ -1,8 +1,11 @@
 """The account of one input: read = used + skipped."""
 
 from dataclasses import dataclass, field
+from threading import Lock
 
 _FAULTS = ("unreadable", "impossible", "broken", "too ", "a stray", "not a ")
+# Damage is found on the thread that reads, and rows are counted on the one that parses.
+_COUNTING = Lock()
 
 
 @dataclass
@@ -26,12 +29,14 @@ class Input:
         return [reason for reason in self.skipped if reason.startswith(_FAULTS)]
 
     def use(self, count: int) -> None:
-        self.read += count
-        self.used += count
+        with _COUNTING:
+            self.read += count
+            self.used += count
 
     def skip(self, reason: str, count: int = 1, place: int | None = None) -> None:
-        self.read += count
-        self.skipped[reason] = self.skipped.get(reason, 0) + count
+        with _COUNTING:
+            self.read += count
+            self.skipped[reason] = self.skipped.get(reason, 0) + count
         if place is not None:
             self.first_skipped.setdefault(reason, place)
 

@@ -16,7 +16,7 @@ from seawall.records import LATEST_TIME
 from seawall.sources import capture, exporters
 from seawall.sources.capture import container, decode
 from seawall.sources.capture.meter import Meter
-from seawall.sources.exporters.decoder import DATAGRAM, Decoder
+from seawall.sources.exporters.decoder import DATAGRAM, Decoder, records
 
 LINKS = (1, 0, 9, 51, 101, 104, 113, 239, 276)
 BOUNDARY = b"\xfe\xed\xfe\xed"
@@ -50,8 +50,11 @@ def datagrams(data):
     decoder, batches = Decoder(), []
     for datagram in data.split(BOUNDARY):
         buffer = np.frombuffer(bytearray(datagram), np.uint8)
-        batches += decoder.decode(buffer, np.array([(0, len(buffer), 1_700_000_000_000_000, 0, 1)], DATAGRAM))
-    batches += decoder.flush()
+        batches += map(
+            records,
+            decoder.decode(buffer, np.array([(0, len(buffer), 1_700_000_000_000_000, 0, 1)], DATAGRAM)),
+        )
+    batches += map(records, decoder.flush())
     for flows in batches:
         start, end = flows["start"].to_physical(), flows["end"].to_physical()
         assert ((start <= end) & (start >= 0) & (end <= LATEST_TIME)).all()

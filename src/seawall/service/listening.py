@@ -20,7 +20,8 @@ from seawall.service import receiver
 from seawall.service.feeds import Delivery, Feed, lateness_of
 from seawall.sources.accounting import used
 from seawall.sources.conform import checked
-from seawall.sources.exporters.decoder import DATAGRAM, Decoder
+from seawall.sources.exporters import decoder
+from seawall.sources.exporters.decoder import DATAGRAM, Decoder, Lot
 from seawall.sources.options import Options
 from seawall.sources.reading import Batch
 
@@ -122,8 +123,8 @@ class Listener(Feed):
             self.account.skip("datagram from an exporter that is not allowed", int((~allowed).sum()))
         return datagrams.compress(allowed)
 
-    def _delivered(self, lots: Iterator[pl.DataFrame]) -> Iterator[Delivery]:
-        for flows in lots:
+    def _delivered(self, lots: Iterator[Lot]) -> Iterator[Delivery]:
+        for flows in map(decoder.records, lots):
             records = used(
                 checked(flows, self._options),
                 [(self.account, self.account.read + 1, len(flows))],

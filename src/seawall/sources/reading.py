@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from seawall.bytewise import padded
@@ -17,7 +18,7 @@ from seawall.records import kind_of
 from seawall.sources import capture, exporters, formats, places
 from seawall.sources.accounting import Span, used
 from seawall.sources.conform import checked, conform
-from seawall.sources.exporters.decoder import Decoder
+from seawall.sources.exporters import decoder
 from seawall.sources.options import Cut, Options
 from seawall.sources.readers import lines, parquet
 from seawall.threads import ahead, mapped
@@ -36,6 +37,19 @@ class Batch:
     """How a capture's connections were cut. A log's records are as it wrote them."""
 
 
+@dataclass(frozen=True)
+class _Exported:
+    """An exporter's records, which stand in for lines."""
+
+    lot: decoder.Lot
+    first_line: int
+    lines: int
+    layout: None = None
+
+
+_Work = list[tuple[Input, lines.Piece | _Exported]]
+
+
 class Reading:
     """Iterate once for the batches. `inputs` and `totals` are complete afterwards."""
 
@@ -51,8 +65,6 @@ class Reading:
             [Input(file.path) for file in self.files] if self._frame is None else [Input("(frame)", "frame")]
         )
         self.totals = Totals()
-        # Damage is found on the reading thread and rows are counted on the parsing one, so it waits here.
-        self._broken_lines: list[Input] = []
 
     def __iter__(self) -> Iterator[Batch]:
         batches = self._from_files() if self._frame is None else self._from_frame(self._frame)
@@ -62,9 +74,9 @@ class Reading:
             yield from (
                 Batch(part, batch.cut) for part in batch.records.iter_slices(self._options.batch_rows)
             )
-        for account in self._broken_lines:
-            account.skip("broken line")
         for account in self.inputs:
+            # Threads count side by side, so the order in which reasons came means nothing.
+            account.skipped = dict(sorted(account.skipped.items(), key=lambda it: (-it[1], it[0])))
             if (
                 not (account.used or account.error)
                 and account.faults
@@ -85,18 +97,19 @@ class Reading:
         for done in mapped(self._parsed, self._gathered()):
             yield done if isinstance(done, Batch) else Batch(used(*done, self._options))
 
-    def _parsed(
-        self, work: Batch | list[tuple[Input, lines.Piece]]
-    ) -> Batch | tuple[pl.DataFrame, list[Span]]:
+    def _parsed(self, work: Batch | _Work) -> Batch | tuple[pl.DataFrame, list[Span]]:
         if isinstance(work, Batch):
             return work
-        spans = [(account, piece.first_line, piece.lines) for account, piece in work]
-        return records_of([piece for _, piece in work], self._options), spans
+        spans = [(account, part.first_line, part.lines) for account, part in work]
+        if pieces := [part for _, part in work if isinstance(part, lines.Piece)]:
+            return records_of(pieces, self._options), spans
+        lots = [part.lot for _, part in work if isinstance(part, _Exported)]
+        return checked(decoder.records(np.hstack(lots) if lots[1:] else lots[0]), self._options), spans
 
-    def _gathered(self) -> Iterator[Batch | list[tuple[Input, lines.Piece]]]:
-        """Pieces of small files go together, since each call to Polars has a fixed cost."""
+    def _gathered(self) -> Iterator[Batch | _Work]:
+        """Parts of small files go together, since each call to Polars has a fixed cost."""
         size = self._options.batch_rows * _BYTES_A_ROW
-        waiting: list[tuple[Input, lines.Piece]] = []
+        waiting: _Work = []
         held = 0
         with progress("Reading", sum(file.size for file in self.files) or None) as advance:
             for file, account in zip(places.fetched_ahead(self.files), self.inputs, strict=True):
@@ -105,19 +118,22 @@ class Reading:
                     if isinstance(part, Batch):
                         yield part
                         continue
-                    if waiting and (part.layout != waiting[0][1].layout or held + len(part.data) > size):
+                    more = len(part.data) if isinstance(part, lines.Piece) else part.lines * _BYTES_A_ROW
+                    if waiting and (part.layout != waiting[0][1].layout or held + more > size):
                         yield waiting
                         waiting, held = [], 0
                     waiting.append((account, part))
-                    held += len(part.data)
+                    held += more
         if waiting:
             yield waiting
 
     @cached_property
-    def _decoder(self) -> Decoder:
-        return Decoder(self._options.sampling)
+    def _decoder(self) -> decoder.Decoder:
+        return decoder.Decoder(self._options.sampling)
 
-    def _parts(self, file: places.File, account: Input, size: int) -> Iterator[Batch | lines.Piece]:
+    def _parts(
+        self, file: places.File, account: Input, size: int
+    ) -> Iterator[Batch | lines.Piece | _Exported]:
         options = self._options
         try:
             with file.open() as stream:
@@ -137,8 +153,10 @@ class Reading:
                     for rows in batches:
                         yield self._counted(conform(rows, declaration, options.date_order, options), account)
                 elif found.name in ("netflow", "ipfix"):
-                    for flows in exporters.flows(found.stream, account, self._decoder):
-                        yield self._counted(checked(flows, options), account)
+                    first = 1
+                    for lot in exporters.lots(found.stream, account, self._decoder):
+                        yield _Exported(lot, first, lot.shape[1])
+                        first += lot.shape[1]
                 else:
                     yield from (
                         Batch(flows, cut) for cut, flows in capture.flows(found.stream, account, options)
@@ -149,7 +167,7 @@ class Reading:
                 return
             account.error = str(error)
             if isinstance(error, lines.BrokenLineError) and account.format:
-                self._broken_lines.append(account)
+                account.skip("broken line")
 
 
 def records_of(pieces: list[lines.Piece], options: Options) -> pl.DataFrame:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from seawall.compiled import loop
@@ -16,7 +15,7 @@ from seawall.sources import capture
 from seawall.sources.capture import container
 from seawall.sources.capture.decode import LATER_FRAGMENT
 from seawall.sources.capture.wire import be16
-from seawall.sources.exporters.decoder import DATAGRAM, Decoder
+from seawall.sources.exporters.decoder import DATAGRAM, Decoder, Lot
 from seawall.words import count
 
 Datagrams = Iterator[tuple[NDArray[np.uint8], NDArray[np.void]]]
@@ -32,7 +31,7 @@ def holds_datagrams(head: bytes) -> bool:
     return container.is_pcap(head) or container.is_pcapng(head) or is_ipfix_file(head)
 
 
-def flows(stream: Stream, account: Input, decoder: Decoder) -> Iterator[pl.DataFrame]:
+def lots(stream: Stream, account: Input, decoder: Decoder) -> Iterator[Lot]:
     """The caller accounts for the records; what never became one is counted here."""
     unsampled = decoder.unsampled
     for data, datagrams in (_in_file if is_ipfix_file(stream.peek(20)) else in_capture)(stream, account):

@@ -22,6 +22,8 @@ from seawall.sources.exporters.sflow import decode_sflow
 
 DATAGRAM = np.dtype([("at", "i8"), ("end", "i8"), ("time", "i8"), ("high", "i8"), ("low", "i8")])
 """Where a datagram lies in a buffer, when it came, and its exporter's address."""
+Lot = NDArray[np.int64]
+"""Decoded records, as a row for each of `columns.NAMES`."""
 MAX_HELD_BYTES = 2**24
 MAX_WAITING_ROWS = 500_000
 
@@ -52,11 +54,11 @@ class Decoder:
         self._out = self._new_lot()
         self._held: deque[tuple[bytes, tuple[int, int, int]]] = deque()
         self._held_bytes = self._dropped_sets = 0
-        self._waiting: deque[NDArray[np.int64]] = deque()
+        self._waiting: deque[Lot] = deque()
         self.unsampled = 0
         """The records for which no rate was known."""
 
-    def decode(self, data: NDArray[np.uint8], datagrams: NDArray[np.void]) -> Iterator[pl.DataFrame]:
+    def decode(self, data: NDArray[np.uint8], datagrams: NDArray[np.void]) -> Iterator[Lot]:
         """The records that are ready. Others wait for a template, or for a rate that may yet be announced."""
         known = self._state.counts[c.TEMPLATES_SEEN]
         self._decode(data, datagrams)
@@ -69,13 +71,13 @@ class Decoder:
             joined = bytearray().join(message for message, _ in held)
             self._decode(np.frombuffer(joined, np.uint8), np.array(again, DATAGRAM))
         while len(self._waiting) * _LOT_ROWS > MAX_WAITING_ROWS:
-            yield self._records(self._waiting.popleft())
+            yield self._rated(self._waiting.popleft())
 
-    def flush(self) -> Iterator[pl.DataFrame]:
+    def flush(self) -> Iterator[Lot]:
         """All records so far, at the rates known by now."""
         self._close_lot()
         while self._waiting:
-            yield self._records(self._waiting.popleft())
+            yield self._rated(self._waiting.popleft())
 
     def take_counts(self, *, give_up: bool) -> tuple[Counter[str], int]:
         """What was skipped since the last call, and how many records had absurd times."""
@@ -107,13 +109,16 @@ class Decoder:
         for name in ("facts", "templates", "fields"):
             getattr(self._state, name)[: len(saved[name])] = saved[name]
 
-    def _new_lot(self) -> NDArray[np.int64]:
+    def _new_lot(self) -> Lot:
         return np.empty((len(c.NAMES), _LOT_ROWS + _MOST_IN_A_DATAGRAM), np.int64)
 
     def _close_lot(self) -> None:
-        if written := self._state.counts[c.WRITTEN]:
+        written, self._state.counts[c.WRITTEN] = self._state.counts[c.WRITTEN], 0
+        if written > _LOT_ROWS // 8:
             self._waiting.append(self._out[:, :written])
-            self._out, self._state.counts[c.WRITTEN] = self._new_lot(), 0
+            self._out = self._new_lot()
+        elif written:
+            self._waiting.append(self._out[:, :written].copy())
 
     def _decode(self, data: NDArray[np.uint8], datagrams: NDArray[np.void]) -> None:
         state, done = self._state, 0
@@ -136,39 +141,42 @@ class Decoder:
             self._held_bytes -= max(len(self._held.popleft()[0]), 1024)
             self._dropped_sets += 1
 
-    def _records(self, lot: NDArray[np.int64]) -> pl.DataFrame:
+    def _rated(self, lot: Lot) -> Lot:
         if self._sampling:
             lot[c.SAMPLING] = self._sampling
         _fill_rates(lot[c.SAMPLING], lot[c.SAMPLER], lot[c.DOMAIN], self._state.facts)
         self.unsampled += int(np.count_nonzero(lot[c.SAMPLING] == UNKNOWN))
+        return lot
 
-        def joined(high: int, low: int) -> pl.Series:
-            return addresses.join(lot[high].view(np.uint64), lot[low].view(np.uint64))
 
-        # A datagram's records follow each other, so exporters come in runs.
-        exporters = joined(c.EXPORTER_HIGH, c.EXPORTER_LOW)
-        sensors = addresses.spell(exporters.rle().struct.field("value")).gather(exporters.rle_id())
-        given = [column for column in range(c.SRC_HIGH) if column <= c.BYTES or lot[column].max() >= 0]
-        flows = pl.DataFrame({c.NAMES[column]: lot[column] for column in given})
-        partly = [c.NAMES[column] for column in given if lot[column].min() < 0]
-        flows = flows.with_columns(pl.when(pl.col(name) >= 0).then(name) for name in partly)
-        rate = pl.col("sampling").fill_null(1) if "sampling" in flows else pl.lit(1)
-        # A router that meters both ways sees each flow twice, as two sensors would.
-        leaving = pl.col("egress") == 1 if "egress" in flows else pl.lit(False)
-        return flows.with_columns(
-            pl.col("start", "end").cast(TIME),
-            *(pl.col(name).clip(None, 2**62 // rate) * rate for name in _COUNTERS if name in flows),
-            *(
-                pl.when(pl.col("protocol") == TCP).then(name)
-                for name in ("tcp_flags", "reply_flags")
-                if name in flows
-            ),
-            src=joined(c.SRC_HIGH, c.SRC_LOW),
-            dst=joined(c.DST_HIGH, c.DST_LOW),
-            sensor=pl.when(leaving).then(pl.lit(sensors) + " egress").otherwise(sensors)
-            if flows.select(leaving.any()).item()
-            else sensors,
-        )
+def records(lot: Lot) -> pl.DataFrame:
+    def joined(high: int, low: int) -> pl.Series:
+        return addresses.join(lot[high].view(np.uint64), lot[low].view(np.uint64))
+
+    # A datagram's records follow each other, so exporters come in runs.
+    exporters = joined(c.EXPORTER_HIGH, c.EXPORTER_LOW)
+    sensors = addresses.spell(exporters.rle().struct.field("value")).gather(exporters.rle_id())
+    given = [column for column in range(c.SRC_HIGH) if column <= c.BYTES or lot[column].max() >= 0]
+    flows = pl.DataFrame({c.NAMES[column]: lot[column] for column in given})
+    partly = [c.NAMES[column] for column in given if lot[column].min() < 0]
+    flows = flows.with_columns(pl.when(pl.col(name) >= 0).then(name) for name in partly)
+    rate = pl.col("sampling").fill_null(1) if "sampling" in flows else pl.lit(1)
+    # A router that meters both ways sees each flow twice, as two sensors would.
+    leaving = pl.col("egress") == 1 if "egress" in flows else pl.lit(False)
+    return flows.with_columns(
+        pl.col("start", "end").cast(TIME),
+        *(pl.col(name).clip(None, 2**62 // rate) * rate for name in _COUNTERS if name in flows),
+        *(
+            pl.when(pl.col("protocol") == TCP).then(name)
+            for name in ("tcp_flags", "reply_flags")
+            if name in flows
+        ),
+        src=joined(c.SRC_HIGH, c.SRC_LOW),
+        dst=joined(c.DST_HIGH, c.DST_LOW),
+        sensor=pl.when(leaving).then(pl.lit(sensors) + " egress").otherwise(sensors)
+        if flows.select(leaving.any()).item()
+        else sensors,
+    )
 
 
 @loop
