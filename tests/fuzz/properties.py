@@ -24,7 +24,7 @@ def test_bounds_are_checked():
         be16(np.zeros(1, np.uint8), 0)
 
 
-@pytest.mark.parametrize("name", ["frame", "capture_file", "datagrams"])
+@pytest.mark.parametrize("name", ["frame", "capture_file", "datagrams", "text"])
 @settings(max_examples=400)
 @given(choice=st.integers(0), changes=edits, length=st.integers(0, 3000))
 def test_damaged_input_is_decoded_within_its_bounds(seeds, name, choice, changes, length):

@@ -1,4 +1,4 @@
-"""Fuzz one decoder with atheris: python -m tests.fuzz.run frame|capture_file|datagrams -max_total_time=300"""
+"""Fuzz one decoder with atheris: python -m tests.fuzz.run frame|capture_file|datagrams|text -max_total_time=300"""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Each binary decoder as a function of raw bytes, for the property tests and the fuzzer.
+"""Each decoder as a function of raw bytes, for the property tests and the fuzzer.
 
 Import this with NUMBA_BOUNDSCHECK=1 and a NUMBA_CACHE_DIR of its own, so that a read outside a buffer raises.
 Every buffer here ends where its packet does, which makes a read past the packet one past the buffer.
@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from seawall.bytewise import padded
 from seawall.errors import SeawallError
 from seawall.files import Stream
 from seawall.inputs import Input
@@ -16,11 +17,20 @@ from seawall.records import LATEST_TIME
 from seawall.sources import capture, exporters
 from seawall.sources.capture import container, decode
 from seawall.sources.capture.meter import Meter
+from seawall.sources.declaration import SKIP
 from seawall.sources.exporters.decoder import DATAGRAM, Decoder, records
+from seawall.sources.logs import access, aws
+from seawall.sources.readers.delimited import Delimited
+from seawall.sources.readers.patterned import Patterned
 
 LINKS = (1, 0, 9, 51, 101, 104, 113, 239, 276)
 BOUNDARY = b"\xfe\xed\xfe\xed"
 """Parts one datagram from the next."""
+_FIELDS = ("action", None, "srcaddr", "dstaddr", "start")
+_LAYOUTS = (
+    *(Delimited(aws.VPC, None, ",", _FIELDS, None, quoted=quoted) for quoted in (False, True)),
+    Patterned(access.SERVER, None, access.SERVER.patterns(None)[-1]),
+)
 
 
 def frame(data):
@@ -66,9 +76,23 @@ def datagrams(data):
     )
 
 
+def text(data):
+    """The first byte picks a table, plain or quoted, or an access log."""
+    lines = data[1:] + b"\n"
+    rows = _LAYOUTS[sum(data[:1]) % len(_LAYOUTS)].rows(padded(lines), lines.count(b"\n"))
+    assert len(rows) == lines.count(b"\n")
+    return *sorted(set(rows[SKIP].drop_nulls())), *map(str, rows.dtypes)
+
+
 def seeds(data_folder):
     """Real inputs for each target, from which mutations start."""
     found = {"frame": [], "capture_file": [], "datagrams": []}
+    found["text"] = [
+        b"\0" + b"ACCEPT,2,10.0.0.1,2001:db8::1,1700000000.25\r\n" * 3,
+        b"\1" + b'"A,""B",2,"10.0.0.1",::ffff:1.2.3.4,1700000000\n' * 3,
+        b"\2"
+        + b'::1 - a b [27/Jan/2024:10:00:02 +0500] "GET /\\" HTTP/1.1" 200 5 "-" "curl" "1.2.3.4" 0.1\n' * 3,
+    ]
     for path in sorted((data_folder / "captures/linktypes").iterdir()):
         content = path.read_bytes()
         found["capture_file"].append(content[:3000])
