@@ -111,7 +111,7 @@ class Engine:
         main = max(judges, key=_minutes_heard)
         coverage, screen = main.coverage, self.screen
         if screen:
-            screen.explain(incidents, screened)
+            incidents = [screen.explained(incident, screened) for incident in incidents]
         learned = [
             addresses.covering(subnet, subnet + 1)
             for judge in judges

@@ -1,7 +1,6 @@
 """A trained model screening flows inside a scan."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
@@ -37,25 +36,22 @@ class Screen:
             screened.note(flows, features, verdicts)
             yield flows.with_columns(flagged=verdicts["score"] > SURE)
 
-    def explain(self, incidents: list[Incident], screened: Screened) -> None:
-        """Add to each of the model's incidents what drove its verdicts, and what a multi-class model took it for."""
-        for incident in incidents:
-            if incident.kind != "model" or screened.flagged.is_empty():
-                continue
-            mine = screened.flagged.filter(
-                addresses.within(pl.col("dst"), addresses.networks([incident.target]))
-            )
-            if mine.is_empty():
-                continue
-            clearest = mine.sort("flows", "label").tail(1)["features"].struct.unnest()
-            # A model that keeps no sample needs ordinary rows to set this one against.
-            why = self._model.reasons(pl.concat([clearest, screened.sample.drop("rank")]))[0]
-            incident.evidence.insert(1, f"in the flow that it is surest of: {why}")
-            if self._model.multiclass:
-                labels = Counter(dict(mine.sort("label").select("label", "flows").iter_rows()))
-                incident.evidence.insert(
-                    1, f"it calls them {some([label for label, _ in labels.most_common()])}"
-                )
+    def explained(self, incident: Incident, screened: Screened) -> Incident:
+        """One of the model's incidents also says what drove its verdicts, and what a multi-class model took it for."""
+        if incident.kind != "model" or screened.flagged.is_empty():
+            return incident
+        mine = screened.flagged.filter(addresses.within(pl.col("dst"), addresses.networks([incident.target])))
+        if mine.is_empty():
+            return incident
+        clearest = mine.sort("flows", "label").tail(1)["features"].struct.unnest()
+        # A model that keeps no sample needs ordinary rows to set this one against.
+        why = self._model.reasons(pl.concat([clearest, screened.sample.drop("rank")]))[0]
+        labels = mine.group_by("label").agg(pl.sum("flows")).sort("flows", "label", descending=(True, False))
+        names = [f"it calls them {some(labels['label'].to_list())}"] if self._model.multiclass else []
+        first, *rest = incident.evidence
+        return incident.model_copy(
+            update={"evidence": [first, *names, f"in the flow that it is surest of: {why}", *rest]}
+        )
 
     def notices(self, incidents: list[Incident], screened: Screened) -> list[Notice]:
         """One notice for the verdicts that stand alone."""

@@ -61,4 +61,13 @@ def test_a_watch_holds_a_bounded_sample_that_keeps_totals_and_the_heavy(monkeypa
     assert len(claimed) == 6 * 600 // HORIZON
     assert claimed[-1] == (len(crowd), 6 * MINUTE, 1)
     assert abs(np.sum([weight for *_, weight in claimed[:-1]]) / len(crowd) - 1) < 0.15
+    assert held.thinned
     assert claimed == claimed_in_lots(rows.reverse(), 4)
+
+
+def test_a_loud_source_does_not_hide_a_quiet_one(monkeypatch):
+    monkeypatch.setattr(watch, "MAX_ROWS", 600)
+    quiet, loud = (
+        [(1, source, port, 1) for port in range(ports)] for source, ports in ((1, 15), (0, 20_000))
+    )
+    assert [id for id, *_ in claimed_in_lots(frame(quiet + loud), 1)][:15] == list(range(15))

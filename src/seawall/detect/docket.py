@@ -50,6 +50,10 @@ class Docket:
             self._note_bystanders(timely, everything)
         return family.explains(timely, rows)
 
+    @property
+    def thinned(self) -> bool:
+        return self._watch.thinned
+
     def close(self, now: int) -> list[Case]:
         """The cases that are over by now, each given once."""
         for key, case in list(self._open.items()):

@@ -55,6 +55,10 @@ class Memory:
         usual = self._baselines[name].usual(sums, keys) if len(sums) else pl.col("amount")
         return sums.with_columns(usual=usual, settled=pl.col("minute") >= (self.clock.origin or 0) + 60)
 
+    @property
+    def thinned(self) -> bool:
+        return any(watch.thinned for watch in self._habits.values())
+
     def habitual(self, name: str, rows: pl.DataFrame, rules: Sequence[Rule], horizon: int) -> pl.DataFrame:
         """The rows of clients that rules fire on, their earlier ones included, each in the window that showed it."""
         claimed = self._habits.setdefault(name, Watch()).claim(rows, rules, horizon)

@@ -27,16 +27,19 @@ def _bounded(suspects: pl.DataFrame, horizon: int) -> pl.DataFrame:
     windows = grouped(suspects, "window", "lane")
     if not suspects.select((most < windows.sizes()[windows.numbers]).any()).item():
         return suspects
-    size = ((pl.col("packets") + pl.col("reply_bytes") / 1500) * WEIGHT).clip(1)
-    priority = size * 2**52 / (key_of(("src", "dst", "protocol", "port")) // 2**12 + 1)
+    # One loud source must not crowd out the rest.
+    loudness = (pl.len().over(key_of(("window", "lane", "src"))) / 100).clip(1)
+    size = ((pl.col("packets") + pl.col("reply_bytes") / 1500) * WEIGHT).clip(1) / loudness
+    priority = pl.col("size") * 2**52 / (key_of(("src", "dst", "protocol", "port")) // 2**12 + 1)
     threshold = (
         priority.sort(descending=True, nulls_last=True).get(most.first(), null_on_oob=True).over(place)
     )
     return (
-        suspects.with_columns(threshold=threshold)
+        suspects.with_columns(size=size)
+        .with_columns(threshold=threshold)
         .filter((priority > pl.col("threshold")).fill_null(True))
-        .with_columns(weight=exact(WEIGHT * (pl.col("threshold") / size).clip(1).fill_null(1)))
-        .drop("threshold")
+        .with_columns(weight=exact(WEIGHT * (pl.col("threshold") / pl.col("size")).clip(1).fill_null(1)))
+        .drop("size", "threshold")
     )
 
 
@@ -45,6 +48,9 @@ class Watch:
 
     Rows marked `context` count towards the rules' measures and are never claimed.
     """
+
+    thinned = False
+    """Whether it has ever had to sample."""
 
     def __init__(self) -> None:
         self._recent: pl.DataFrame | None = None
@@ -65,7 +71,9 @@ class Watch:
             return pl.DataFrame()
         since: int = suspects.select(pl.min("window")).item()
         longest = max(rule.horizon or horizon for rule in rules)
-        recent = _bounded(suspects, longest).with_columns(
+        kept = _bounded(suspects, longest)
+        self.thinned |= len(kept) < len(suspects)
+        recent = kept.with_columns(
             expires=_expiry(longest), claimed=pl.col("context") if "context" in suspects else False
         )
         if self._recent is not None:

@@ -231,12 +231,9 @@ class Watcher:
         for name in silent.keys() - self._silent:
             tell(silent[name])
         self._silent = set(silent)
-        reports = [
-            filed.report.model_copy(deep=self.engine.screen is not None) for filed in self._reports.values()
-        ]
         result: Result = self.engine.result(
             judges,
-            reports,
+            [filed.report for filed in self._reports.values()],
             deepcopy([feed.account for feed in self._feeds]),
             deepcopy(self._totals),
             screened,
