@@ -8,15 +8,10 @@ import json
 import time
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-from isal import igzip
-from measure import SEAWALL, best, header, row
+from inputs import busy_day, written, years_of
+from measure import SEAWALL, best, header, once, row
 
 from seawall.simulate import FORMATS
-from seawall.simulate.connections import sessions, with_bytes
-from seawall.simulate.network import WEB
-from seawall.simulate.period import MORNING, Period
 from seawall.sources import Options, Reading
 
 DUCKDB = """
@@ -27,39 +22,6 @@ print(duckdb.sql(f'''
         from read_csv('{sys.argv[1]}/*.gz', delim=' ', header=true, nullstr='-') group by all)
 ''').fetchall())
 """
-
-
-def traffic(connections: int, part: int, seconds: int = 300) -> pl.DataFrame:
-    """Clients from a pool of 50,000 on 200 servers, a few connections to a visit."""
-    period = Period(np.random.default_rng(part), MORNING + part * seconds, seconds)
-    at = period.times(connections / seconds)
-    visit = np.arange(len(at)) // 3
-    clients, servers = period.visitors(at, 50_000)[visit], WEB + period.rng.integers(0, 200, len(at))[visit]
-    ends = (at, period.rng.lognormal(0, 1, len(at)).clip(0.1, 50), clients, servers, period.ports(at), 443)
-    table = sessions(
-        *ends, sent=period.sizes(at, 1500, 0.6), received=period.sizes(at, 9000, 1.2), turns=3, service="tls"
-    )
-    return with_bytes(table).with_columns(label=pl.lit("Benign"))
-
-
-def written(folder: Path, name: str, files: int, connections: int, *, packed: bool = False) -> Path:
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        lot = min(files, 100)
-        for part in range(0, files, lot):
-            tables = (
-                [traffic(connections, part + at) for at in range(lot)]
-                if connections > 1000
-                else traffic(connections * lot, part // lot).iter_slices(connections)
-            )
-            for at, table in enumerate(tables):
-                path = folder / f"{part + at:05}"
-                with path.open("wb") as file:
-                    FORMATS[name][1](table, file)
-                if packed:
-                    path.with_suffix(".gz").write_bytes(igzip.compress(path.read_bytes(), 3))
-                    path.unlink()
-    return folder
 
 
 def scan(folder: Path, name: str | None = None) -> tuple[float, float, int]:
@@ -73,7 +35,7 @@ def scan(folder: Path, name: str | None = None) -> tuple[float, float, int]:
 
 def beside_peers(work: Path, python: str, access_log: Path) -> None:
     header("Input", "Records", "seawall s", "Peak MB", "Peer", "Peer s", "Times seawall")
-    folder = written(work / "aws-15m", "aws-vpc", 60, 122_000, packed=True)
+    folder = busy_day(work)
     seconds, megabytes, records = scan(folder)
     peer = best([python, "-c", DUCKDB, folder]).seconds
     row(
@@ -85,11 +47,7 @@ def beside_peers(work: Path, python: str, access_log: Path) -> None:
         f"{peer:.2f}",
         f"{peer / seconds:.2f}",
     )
-    log = work / "access.log"
-    if not log.exists():
-        text = igzip.decompress(access_log.read_bytes())
-        # Copies in other years, so that the log is longer and no busier.
-        log.write_bytes(b"".join(text.replace(b"/2024:", b"/%d:" % year) for year in range(2019, 2025)))
+    log = years_of(access_log, work / "access.log", 6)
     seconds, megabytes, records = scan(log)
     peer = best(
         ["goaccess", log, "--log-format=COMBINED", "-o", work / "goaccess.json", "--no-progress"]
@@ -103,6 +61,18 @@ def beside_peers(work: Path, python: str, access_log: Path) -> None:
         f"{peer:.2f}",
         f"{peer / seconds:.2f}",
     )
+
+
+def at_ten_times(work: Path, access_log: Path) -> None:
+    header("Input", "Records", "Seconds", "Peak MB")
+    for name, path in {
+        "AWS, one gzip file": busy_day(work, joined=True),
+        "AWS, 600 gzip files": busy_day(work, 10),
+        "nginx": years_of(access_log, work / "access-54.log", 54),
+    }.items():
+        timing = once([*SEAWALL, "scan", path, "--json"])
+        records = sum(account["used"] for account in json.loads(timing.output)["inputs"])
+        row(name, f"{records:,}", f"{timing.seconds:.1f}", f"{timing.megabytes:,.0f}")
 
 
 def every_format(work: Path, names: list[str]) -> None:
@@ -137,10 +107,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the inputs are kept between runs")
     parser.add_argument("--duckdb", metavar="PYTHON", help="an interpreter that has DuckDB installed")
     parser.add_argument("--access-log", type=Path, help="a gzipped nginx log from 2024, for the comparison")
-    parser.add_argument("--formats", nargs="*", default=[name for name in FORMATS if name != "access-log"])
+    parser.add_argument("--large", action="store_true", help="also ten times as much, which needs 25 GB")
+    parser.add_argument("--formats", nargs="*", default=list(FORMATS))
     arguments = parser.parse_args()
     if arguments.duckdb and arguments.access_log:
         beside_peers(arguments.folder, arguments.duckdb, arguments.access_log)
+    if arguments.large and arguments.access_log:
+        at_ten_times(arguments.folder, arguments.access_log)
     every_format(arguments.folder, arguments.formats)
 
 
