@@ -18,10 +18,8 @@ from seawall.errors import SeawallError
 from seawall.records import MINUTE
 
 ROWS_IN_MEMORY = 400_000
-
-
-def partition(rows: NDArray[np.void]) -> NDArray[np.int64]:
-    return np.asarray(rows["hash"] & (PARTITIONS - 1))
+Span = tuple[int, int, int]
+"""The number of a run, and where some of its rows start and stop."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,9 @@ def by_cell(cells: pl.Series) -> tuple[NDArray[np.intp], Run]:
     return order, Run(distinct[rising], np.append(0, np.cumsum(groups.sizes()[rising])))
 
 
-def lots(runs: list[Run], rows: int) -> Iterator[tuple[int, int, bool]]:
-    """The first and last cell of each lot of about `rows` rows, and whether it completes its last minute."""
+def lots(runs: list[Run], rows: int) -> Iterator[tuple[list[Span], bool]]:
+    """Where each lot of about `rows` rows lies, and whether it completes its last minute."""
+    lowest, highest = np.array([run.cells[[0, -1]] for run in runs]).T
     cells, positions = np.unique(np.concatenate([run.cells for run in runs]), return_inverse=True)
     sizes = np.bincount(positions, np.concatenate([np.diff(run.starts) for run in runs]))
     totals, minutes = np.cumsum(sizes), cells // PARTITIONS
@@ -58,9 +57,13 @@ def lots(runs: list[Run], rows: int) -> Iterator[tuple[int, int, bool]]:
         stop = max(int(np.searchsorted(totals, totals[first] - sizes[first] + rows, side="right")), first + 1)
         if stop < len(cells) and minutes[stop] != minutes[first]:
             stop = int(np.searchsorted(minutes, minutes[stop]))
+        low, high = int(cells[first]), int(cells[stop - 1])
+        spans = (
+            (at, *runs[at].span(low, high))
+            for at in np.flatnonzero((lowest <= high) & (highest >= low)).tolist()
+        )
         yield (
-            int(cells[first]),
-            int(cells[stop - 1]),
+            [span for span in spans if span[2] > span[1]],
             bool(stop == len(cells) or minutes[stop] != minutes[stop - 1]),
         )
         first = stop
@@ -109,12 +112,14 @@ class Store(AbstractContextManager["Store"]):
             yield conversations.merge(self._buffer[: self._held]), True
             return
         self._spill()
-        for first, last, whole in lots(self._runs, len(self._buffer)):
-            yield self._load(first, last), whole
+        for spans, whole in lots(self._runs, len(self._buffer)):
+            yield self._load(spans), whole
 
     def _spill(self) -> None:
+        if not self._held:
+            return
         rows = self._buffer[: self._held]
-        cells = (rows["window"] - 1) // MINUTE * PARTITIONS + partition(rows)
+        cells = (rows["window"] - 1) // MINUTE * PARTITIONS + (rows["hash"] & (PARTITIONS - 1))
         order, run = by_cell(pl.Series(cells))
         start = self._runs[-1].starts[-1] if self._runs else 0
         with spilling():
@@ -125,14 +130,12 @@ class Store(AbstractContextManager["Store"]):
         self._runs.append(Run(run.cells, start + run.starts))
         self._held = 0
 
-    def _load(self, first: int, last: int) -> NDArray[np.void]:
+    def _load(self, spans: list[Span]) -> NDArray[np.void]:
         assert self._file
-        spans = [run.span(first, last) for run in self._runs]
-        count, held = sum(stop - start for start, stop in spans), 0
+        count, held = sum(stop - start for _, start, stop in spans), 0
         rows = self._buffer[:count] if count <= len(self._buffer) else np.empty(count, conversations.ROW)
-        for start, stop in spans:
-            if stop > start:
-                self._file.seek(start * rows.itemsize)
-                self._file.readinto(rows[held : held + stop - start].view(np.uint8).data)  # type: ignore[attr-defined]
-                held += stop - start
+        for _, start, stop in spans:
+            self._file.seek(start * rows.itemsize)
+            self._file.readinto(rows[held : held + stop - start].view(np.uint8).data)  # type: ignore[attr-defined]
+            held += stop - start
         return conversations.merge(rows)

@@ -132,9 +132,8 @@ class VisitStore(AbstractContextManager["VisitStore"]):
             yield from [(pl.concat(self._held), True)] if self._held else []
             return
         self._spill()
-        for first, last, whole in lots([run for run, _ in self._runs], self._limit):
-            spans = ((packed, *run.span(first, last)) for run, packed in self._runs)
-            yield pl.concat(packed.slice(start, stop) for packed, start, stop in spans if stop > start), whole
+        for spans, whole in lots([run for run, _ in self._runs], self._limit):
+            yield pl.concat(self._runs[at][1].slice(start, stop) for at, start, stop in spans), whole
 
     def _spill(self) -> None:
         if not self._held:
