@@ -78,7 +78,7 @@ class Judge:
         lots = ahead(bench.heard(lots, bench.dockets[:_EARLY]), 1)
         for cases in ahead(bench.booked(bench.heard(lots, bench.dockets[_EARLY:]))):
             yield from (case.finding(self.sensors) for case in cases)
-        self.coverage.thinned |= any(part.thinned for part in (bench.memory, *bench.dockets))
+        self.coverage.thinned |= bench.memory.thinned or any(docket.thinned for docket in bench.dockets)
 
     def _received(self, kind: Kind, rows: pl.DataFrame, settings: Settings) -> _Lot:
         both_ways = (pl.col("packets") > 0) & (pl.col("reply_packets") > 0)
