@@ -1,11 +1,17 @@
-"""A fixed 64-bit hash for kernels."""
+"""64-bit hashes for kernels: a fixed one, and a quicker one for indexes that last no longer than a process."""
 
+import secrets
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from seawall.compiled import loop
 
+SECRET = secrets.randbits(62) | 2**62 | 1
+"""Keeps traffic from being made to collide in an index. No result depends on it."""
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
@@ -18,8 +24,17 @@ def mix(state: int, value: Any) -> int:
     return int(np.int64(bits ^ bits >> np.uint64(31)))
 
 
+@intrinsic
+def _both_halves(typing: Any, one: Any, other: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(value, wide) for value in values))
+        return builder.xor(builder.trunc(product, word), builder.trunc(builder.lshr(product, wide(64)), word))
+
+    return types.int64(types.uint64, types.uint64), build
+
+
 @loop
 def fold(state: int, value: Any, secret: int) -> int:
-    """Half the work of `mix`, for indexes that last no longer than a process. `secret` is odd."""
-    bits = (np.uint64(state) ^ np.uint64(value)) * np.uint64(secret)
-    return int(np.int64(bits ^ bits >> np.uint64(29)))
+    """One multiplication, whose upper half is folded into its lower. Without `secret`, nobody can aim at a slot."""
+    return int(_both_halves(np.uint64(state) ^ np.uint64(value), np.uint64(secret)))

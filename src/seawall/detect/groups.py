@@ -1,6 +1,5 @@
 """Rows grouped by one 64-bit key. For the judge's many small groups this is five times as fast as `group_by`."""
 
-import secrets
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.compiled import loop
-from seawall.hashing import fold
-
-# Secret, so that traffic cannot be made to collide in the index. No result depends on it.
-_SEED = secrets.randbits(62) | 1
+from seawall.hashing import SECRET, fold
 
 
 class Groups:
@@ -23,7 +19,7 @@ class Groups:
         self.numbers = np.empty(len(keys), np.uint32)
         """For each row, its group."""
         firsts = np.empty(len(keys), np.uint32)
-        self.firsts = firsts[: _number(self._keys, self._index, _SEED, self.numbers, firsts)]
+        self.firsts = firsts[: _number(self._keys, self._index, SECRET, self.numbers, firsts)]
         """For each group, its first row."""
 
     def __len__(self) -> int:
@@ -56,7 +52,7 @@ class Groups:
     def find(self, keys: pl.Series) -> pl.Series:
         """For each of other keys, the first row that has it, or null."""
         found = np.empty(len(keys), np.uint32)
-        _find(self._keys, self._index, _SEED, array(keys), found)
+        _find(self._keys, self._index, SECRET, array(keys), found)
         return pl.select(pl.when(pl.Series(found != 0)).then(pl.Series(found - 1))).to_series()
 
     def order(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:

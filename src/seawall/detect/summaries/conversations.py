@@ -4,7 +4,6 @@ A conversation is a client, a server and the server's port. Rows hold only integ
 unions of bits, so they merge to the same result in any order and any batch size.
 """
 
-import secrets
 from collections import namedtuple
 from typing import Any
 
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from seawall import addresses
 from seawall.compiled import loop
-from seawall.hashing import mix
+from seawall.hashing import SECRET, mix
 from seawall.records import ACK, DONE, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UDP, UNKNOWN
 
 # Lanes: captures by the second, logs by the minute, captures rolled up to minutes, flows that a model judged.
@@ -97,8 +96,6 @@ _Flows = namedtuple("_Flows", (*_NUMBERS, "src_high", "src_low", "dst_high", "ds
 SENSOR_NUMBER = pl.col("sensor").hash() % 2**32
 # Larger replies count as this large, which keeps the sum of squares within 64 bits.
 LARGEST_REPLY = 2**20
-# Secret, so that traffic cannot be made to collide in the index. No result depends on it.
-_SEED = secrets.randbits(62)
 
 
 def summarise(flows: pl.DataFrame, lane: int) -> NDArray[np.void]:
@@ -114,12 +111,12 @@ def summarise(flows: pl.DataFrame, lane: int) -> NDArray[np.void]:
         # Numba would compile again for each mix of writable and read-only arrays.
         column.flags.writeable = False
     rows = np.empty(len(flows), ROW)
-    return rows[: _summarise(_Flows(*columns), lane, rows, _index_for(rows), _SEED)]
+    return rows[: _summarise(_Flows(*columns), lane, rows, _index_for(rows), SECRET)]
 
 
 def merge(rows: NDArray[np.void]) -> NDArray[np.void]:
     """Add up the rows that one sensor has for a conversation and window. Overwrites `rows`."""
-    return rows[: _merge(rows, _index_for(rows), _SEED)]
+    return rows[: _merge(rows, _index_for(rows), SECRET)]
 
 
 def count_once(rows: NDArray[np.void]) -> NDArray[np.void]:
@@ -127,7 +124,7 @@ def count_once(rows: NDArray[np.void]) -> NDArray[np.void]:
     if not len(rows) or (rows["sensor"] == rows["sensor"][0]).all():
         return rows
     leaders = np.empty(len(rows), np.int32)
-    if not _find_leaders(rows, _index_for(rows), _SEED, leaders):
+    if not _find_leaders(rows, _index_for(rows), SECRET, leaders):
         return rows
     most, chosen = np.zeros((len(rows), 2), np.int64), np.full((len(rows), 2), -1, np.int32)
     return rows[: _choose_sensors(rows, leaders, most, chosen, np.empty(1, ROW))]

@@ -1,6 +1,5 @@
 """Cells of text to typed columns. A reader's kernel finds where each cell lies, and `store` does the rest."""
 
-import secrets
 from collections import namedtuple
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from seawall import addresses
 from seawall.bytewise import Text, chunk, digits, find, same
 from seawall.compiled import loop
-from seawall.hashing import fold
+from seawall.hashing import SECRET, fold
 from seawall.sources.readers.lines import as_series
 
 UNWANTED = -1
@@ -21,8 +20,6 @@ TEXT, NUMBER, HOST = range(3)
 _NOTHING, _ODD = 32, 64
 _DASH, _POINT, _NEWLINE = b"-.\n"
 _POWERS = 10 ** np.arange(16)
-# Secret, so that a log cannot be made to collide in the index. No result depends on it.
-_SEED = secrets.randbits(62) | 1
 
 # `words` has the start and end of each distinct text, and a text cell's value is its number there. 0 is for none.
 Cells = namedtuple("Cells", "kinds values highs notes index words count seed groups")
@@ -76,7 +73,7 @@ def _room(kinds: NDArray[np.int64], lines: int) -> Cells:
         index=np.zeros(2 << most.bit_length(), np.int32),
         words=words,
         count=np.ones(1, np.int64),
-        seed=_SEED,
+        seed=SECRET,
         groups=np.zeros(8, np.int64),
     )
 

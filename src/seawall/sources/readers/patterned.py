@@ -86,9 +86,9 @@ def _cut(data: Any, steps: Any, texts: Any, spans: Any, into: Any, matched: Any)
 @loop
 def _follow(data: Any, at: int, end: int, steps: Any, texts: Any, spans: Any) -> bool:
     """Whether a line follows the steps. `spans` then says where each value lies."""
-    first, matched = 0, True
+    first, matched, going = 0, True, True
     while first < len(steps):
-        last, reached = first, at if matched else -1
+        last, reached = first, at if going else -1
         while last < len(steps) and steps[last].part == steps[first].part:
             reached = _take(data, reached, end, steps[last], texts, spans[last]) if reached >= 0 else -1
             last += 1
@@ -96,6 +96,7 @@ def _follow(data: Any, at: int, end: int, steps: Any, texts: Any, spans: Any) ->
             for number in range(first, last):
                 spans[number, 0] = spans[number, 1] = 0
             matched &= first > 0
+            going &= steps[first].part > 1
         first, at = last, max(at, reached)
     return matched
 
