@@ -1,18 +1,27 @@
 """A Dask client: of a scheduler that is running, or of workers started on this machine."""
 
 import logging
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
-from typing import Any
+from importlib.metadata import PackageNotFoundError, version
+from itertools import islice
+from operator import call
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 from seawall.errors import SeawallError
+from seawall.words import some
 
+T = TypeVar("T")
 _WAIT_SECONDS = 30
 
 
 @contextmanager
-def connected(address: str | None, workers: int | None) -> Iterator[Any]:
+def connected(address: str | None, workers: int | None, packages: Sequence[str] = ()) -> Iterator[Any]:
+    """Every worker must have this machine's releases of seawall, Polars and `packages`."""
+    # Summaries hold Polars' hashes, which can change with its release.
+    packages = ("seawall", "polars", *packages)
     try:
         import distributed
     except ImportError as error:
@@ -27,18 +36,66 @@ def connected(address: str | None, workers: int | None) -> Iterator[Any]:
         try:
             client = stack.enter_context(distributed.Client(place, timeout=_WAIT_SECONDS))
             client.wait_for_workers(workers or 1, timeout=_WAIT_SECONDS)
-            theirs = client.run(_versions)
+            theirs = client.run(_versions, packages)
         except (OSError, ValueError, ImportError) as error:
             raise SeawallError(f"cannot use the cluster at {address or 'this machine'}: {error}") from error
         for worker, versions in theirs.items():
-            if versions != _versions():
-                raise SeawallError(f"the worker at {worker} has {versions}, and this machine {_versions()}")
+            if versions != (ours := _versions(packages)):
+                raise SeawallError(f"the worker at {worker} has {versions}, and this machine {ours}")
         try:
             yield client
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise SeawallError(f"the cluster gave up: {error}") from error
 
 
-def _versions() -> str:
-    """Summaries hold Polars' hashes, which can change with its release."""
-    return " and ".join(f"{name} {version(name)}" for name in ("seawall", "polars"))
+def _versions(packages: Sequence[str]) -> str:
+    def release(name: str) -> str:
+        try:
+            return f"{name} {version(name).partition('+')[0]}"
+        except PackageNotFoundError:
+            return f"no {name}"
+
+    return some([release(name) for name in packages], len(packages))
+
+
+def as_finished(client: Any, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+    """Each job's number and result, as it ends. Dask does again what a lost worker had in hand.
+
+    Only a few jobs are under way at once, so neither their inputs nor their results pile up on the workers.
+    """
+    waiting = enumerate(jobs)
+    running: dict[Any, int] = {}
+    finished: SimpleQueue[Any] = SimpleQueue()
+    room = 2 * _threads(client) + 1
+    while True:
+        for number, job in islice(waiting, room - len(running)):
+            with warnings.catch_warnings():
+                # Dask advises scattering large inputs, but those would be lost with their worker.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                task = client.submit(call, job, pure=False)
+            running[task] = number
+            task.add_done_callback(finished.put)
+        if not running:
+            return
+        task = _next_finished(client, finished)
+        yield running.pop(task), task.result()
+
+
+def _next_finished(client: Any, finished: SimpleQueue[Any]) -> Any:
+    """Dask would wait for ever for a new worker."""
+    deserted = False
+    while True:
+        try:
+            return finished.get(timeout=_WAIT_SECONDS)
+        except Empty:
+            before, deserted = deserted, not _threads(client)
+            if before and deserted:
+                raise SeawallError("the cluster has lost all its workers") from None
+
+
+def _threads(client: Any) -> int:
+    try:
+        return sum(client.nthreads().values())
+    except (OSError, AttributeError) as error:
+        # A client that has given up on its scheduler has None in its place.
+        raise SeawallError("the cluster's scheduler no longer answers") from error

@@ -123,6 +123,12 @@ def train(
         list[str] | None, Option("--set", metavar="STEP.SETTING=VALUE", help="Change one setting of a step.")
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Run a tuner's trials in this many processes.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run a tuner's trials on this Dask scheduler's workers.")
+    ] = None,
 ) -> None:
     """Train a classifier on labelled rows.
 
@@ -161,7 +167,9 @@ def train(
             labels=labels,
         )
         tell_inputs(dataset.inputs)
-        model = learn.update(old, dataset, false_alarms=false_alarms, seed=seed)
+        model = learn.update(
+            old, dataset, false_alarms=false_alarms, seed=seed, workers=workers, cluster=cluster
+        )
     else:
         pipeline = learn.recipe(
             recipe,
@@ -186,7 +194,14 @@ def train(
         )
         tell_inputs(dataset.inputs, dataset.dropped)
         model = learn.train(
-            pipeline, dataset, recipe=recipe, normal=normal or (), families=families, seed=seed
+            pipeline,
+            dataset,
+            recipe=recipe,
+            normal=normal or (),
+            families=families,
+            seed=seed,
+            workers=workers,
+            cluster=cluster,
         )
     tell_calibration(model)
     learn.save_model(model, output)

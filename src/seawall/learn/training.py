@@ -1,6 +1,7 @@
 """Fitting a pipeline to a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.base import clone
 from seawall.console import tell
 from seawall.errors import SeawallError
 from seawall.learn.classify import GuardClassifier
+from seawall.learn.classify.tuning import Tuner
 from seawall.learn.columns import DataError, take_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import gives_away
@@ -19,13 +21,14 @@ from seawall.learn.features import FEATURES
 from seawall.learn.model import Model
 from seawall.learn.recipes import set_budget
 from seawall.learn.sample import SAMPLE_ROWS, Sample
+from seawall.learn.workers import learners
 from seawall.words import some
 
 MAX_COPIES = 20
 _MAX_CLASSES = 200
 
 
-def fit(pipeline: Any, data: Dataset) -> int:
+def _fit(pipeline: Any, data: Dataset, workers: int | None, cluster: str | None) -> int:
     """Fit `pipeline`, and return how many rows it learnt from."""
     attack = is_attack(data.labels)
     if attack.any() or not isinstance(pipeline[-1], GuardClassifier):
@@ -41,12 +44,26 @@ def fit(pipeline: Any, data: Dataset) -> int:
     if excess := data.X.height - len(rows):
         tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
     try:
-        pipeline.fit(_only(data.X, rows), pl.Series(data.label_column, data.y[rows]))
+        with _spread(pipeline, workers, cluster) as where:
+            pipeline.fit(_only(data.X, rows), pl.Series(data.label_column, data.y[rows]), **where)
         # Some classifiers find out only when they predict that they were given too few rows.
         pipeline.predict_proba(data.X.head(1))
     except (ValueError, TypeError) as error:
         raise DataError(f"cannot train on these {len(rows):,} rows: {error}") from error
     return len(rows)
+
+
+@contextmanager
+def _spread(pipeline: Any, workers: int | None, cluster: str | None) -> Iterator[dict[str, Any]]:
+    """The keywords of `fit` that give a tuner its workers. They are no setting, so no model file holds them."""
+    if not cluster and (workers or 1) == 1:
+        yield {}
+    elif isinstance(pipeline[-1], Tuner):
+        with learners(cluster, workers) as client:
+            yield {f"{pipeline.steps[-1][0]}__client": client}
+    else:
+        tell("workers run a tuner's trials, and this recipe has no tuner, so it trains here")
+        yield {}
 
 
 def train(
@@ -57,14 +74,27 @@ def train(
     normal: Sequence[str] = (),
     families: bool = False,
     seed: int = 0,
+    workers: int | None = None,
+    cluster: str | None = None,
 ) -> Model:
-    """Fit `pipeline`, and keep the sample of its rows that reasons, drift and updates need."""
-    rows = fit(pipeline, data)
+    """Fit `pipeline`, and keep the sample of its rows that reasons, drift and updates need.
+
+    A tuner's trials run on that many Dask `workers` of this machine, or on those of the scheduler at `cluster`.
+    """
+    rows = _fit(pipeline, data, workers, cluster)
     sample = _as_sample(data, seed).trimmed(SAMPLE_ROWS)
     return Model(pipeline, data.X.columns, recipe, data.label_column, normal, families, rows, sample)
 
 
-def update(model: Model, data: Dataset, *, false_alarms: float | None = None, seed: int = 0) -> Model:
+def update(
+    model: Model,
+    data: Dataset,
+    *,
+    false_alarms: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    cluster: str | None = None,
+) -> Model:
     """A new model with the same settings, trained on the old one's sample and on `data`."""
     if model.sample is None:
         raise SeawallError("the model keeps no sample of its rows, so it cannot be updated: train it again")
@@ -75,7 +105,7 @@ def update(model: Model, data: Dataset, *, false_alarms: float | None = None, se
     whole = replace(data, X=both.X, y=y.to_numpy(), labels=both.tags["label"], families=both.tags["family"])
     pipeline = clone(model.pipeline)
     set_budget(pipeline, false_alarms)
-    fit(pipeline, whole)
+    _fit(pipeline, whole, workers, cluster)
     return replace(model, pipeline=pipeline, rows=model.rows + new.X.height, sample=both.trimmed(SAMPLE_ROWS))
 
 

@@ -41,14 +41,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
+        self._learn(*self._checked(X, y), generator(self.random_state))
+        return self
+
+    def _checked(self, X: Any, y: Any) -> tuple[Matrix, Codes]:
         self._validate_params()
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError(f"the labels hold only one class, {self.classes_[0]}")
-        self._learn(X, codes, generator(self.random_state))
-        return self
+        return X, codes
 
     def predict_proba(self, X: Any) -> Matrix:
         check_is_fitted(self)

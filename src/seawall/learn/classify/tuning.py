@@ -1,20 +1,24 @@
 """Choosing a classifier's settings on its training rows, then training the winner in full."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
+from seawall.cluster import as_finished
 from seawall.console import progress
-from seawall.learn.classify.base import Classifier, Codes, Matrix
-from seawall.learn.classify.network import DESCENTS
+from seawall.learn.classify.base import Classifier, Codes, Matrix, require
+from seawall.learn.classify.network import DESCENTS, NetworkClassifier
 from seawall.learn.optimize import OPTIMIZERS, Choice, Dimension, Linear, Log, decode, minimize
 from seawall.learn.ranges import COUNT
-from seawall.learn.splits import at_most, draw_seed, folds, holdout
+from seawall.learn.select.sampling import generator
+from seawall.learn.splits import Rows, at_most, draw_seed, folds, holdout
+from seawall.learn.workers import one_thread
 
 NETWORK_SPACE: Mapping[str, Dimension] = {
     "units": Log(16, 96, integer=True),
@@ -27,10 +31,35 @@ NETWORK_GRID: Mapping[str, Sequence[Any]] = {"optimizer": DESCENTS, "learning_ra
 _MOST_PASSES = 20
 
 
-class _Tuner(MetaEstimatorMixin, Classifier):
+Trial = Callable[[], float]
+
+
+def _accuracy(candidate: Any, training: tuple[Matrix, Codes], validation: tuple[Matrix, Codes]) -> float:
+    if any(isinstance(part, NetworkClassifier) for part in (candidate, *candidate.get_params().values())):
+        require("torch", "deep")
+    with one_thread():
+        return float(candidate.fit(*training).score(*validation))
+
+
+def _trial(candidate: Any, X: Matrix, codes: Codes, split: Iterable[Rows]) -> Trial:
+    """It carries its seed and its rows, so it scores the same wherever and however often it is run."""
+    return partial(_accuracy, candidate, *((X[rows], codes[rows]) for rows in split))
+
+
+def _run(trials: Iterable[Trial], client: Any, advance: Callable[[float], None]) -> Matrix:
+    scores = {}
+    for number, score in as_finished(client, trials) if client else enumerate(trial() for trial in trials):
+        scores[number] = score
+        advance(1)
+    return np.array([scores[number] for number in sorted(scores)])
+
+
+class Tuner(MetaEstimatorMixin, Classifier):
+    """A subclass searches for settings, and the best are then trained on all rows."""
+
     estimator: Any
 
-    def _search(self, X: Matrix, codes: Codes, random: np.random.Generator) -> dict[str, Any]:
+    def _search(self, X: Matrix, codes: Codes, random: np.random.Generator, client: Any) -> dict[str, Any]:
         raise NotImplementedError
 
     def _candidate(self, settings: Mapping[str, Any], random: np.random.Generator) -> Any:
@@ -40,15 +69,19 @@ class _Tuner(MetaEstimatorMixin, Classifier):
             candidate.set_params(random_state=draw_seed(random))
         return candidate
 
-    def _learn(self, X: Matrix, codes: Codes, random: np.random.Generator) -> None:
-        self.best_params_ = self._search(X, codes, random)
+    def fit(self, X: Any, y: Any, *, client: Any = None) -> Self:
+        """With a Dask `client`, its workers run the trials. The result is the same."""
+        X, codes = self._checked(X, y)
+        random = generator(self.random_state)
+        self.best_params_ = self._search(X, codes, random, client)
         self.best_estimator_ = self._candidate(self.best_params_, random).fit(X, codes)
+        return self
 
     def _probabilities(self, X: Matrix) -> Matrix:
         return np.asarray(self.best_estimator_.predict_proba(X))
 
 
-class SwarmTuner(_Tuner):
+class SwarmTuner(Tuner):
     """Search `space` with an optimiser for the least error on validation rows.
 
     A trial trains on at most `trial_rows` rows, for `trial_epochs` if the estimator has epochs;
@@ -86,22 +119,17 @@ class SwarmTuner(_Tuner):
         self.trial_epochs = trial_epochs
         self.random_state = random_state
 
-    def _search(self, X: Matrix, codes: Codes, random: np.random.Generator) -> dict[str, Any]:
+    def _search(self, X: Matrix, codes: Codes, random: np.random.Generator, client: Any) -> dict[str, Any]:
         space = self.space or NETWORK_SPACE
-        training, validation = (
-            at_most(self.trial_rows, rows, codes, random) for rows in holdout(X, codes, random)
-        )
+        split = [at_most(self.trial_rows, rows, codes, random) for rows in holdout(X, codes, random)]
         # One pass over a small table teaches a network nothing, and its trials would tie.
-        passes = min(round(self.trial_rows / len(training)), _MOST_PASSES) or 1
+        passes = min(round(self.trial_rows / len(split[0])), _MOST_PASSES) or 1
         brief = {"epochs": self.trial_epochs * passes} if "epochs" in self.estimator.get_params() else {}
         with progress(f"tuning with {self.optimizer}", self.evaluations) as advance:
 
-            def error_percent(point: Any) -> float:
-                trial = self._candidate(decode(space, point) | brief, random).fit(
-                    X[training], codes[training]
-                )
-                advance(1)
-                return float(100 * (1 - trial.score(X[validation], codes[validation])))
+            def error_percent(points: Matrix) -> Matrix:
+                candidates = (self._candidate(decode(space, point) | brief, random) for point in points)
+                return 100 * (1 - _run((_trial(it, X, codes, split) for it in candidates), client, advance))
 
             found = minimize(
                 error_percent,
@@ -110,12 +138,13 @@ class SwarmTuner(_Tuner):
                 population=self.population,
                 evaluations=self.evaluations,
                 random_state=draw_seed(random),
+                vectorized=True,
             )
         self.curve_ = found.curve
         return decode(space, found.point)
 
 
-class GridTuner(_Tuner):
+class GridTuner(Tuner):
     """Try every combination in `grid` by cross-validation. Copies of a row always share a fold.
 
     The default grid is four optimisers at three learning rates, so it costs 120 full trainings.
@@ -142,16 +171,17 @@ class GridTuner(_Tuner):
         self.folds = folds
         self.random_state = random_state
 
-    def _search(self, X: Matrix, codes: Codes, random: np.random.Generator) -> dict[str, Any]:
+    def _search(self, X: Matrix, codes: Codes, random: np.random.Generator, client: Any) -> dict[str, Any]:
         combinations = ParameterGrid(dict(self.grid or NETWORK_GRID))
         parts = folds(X, codes, self.folds, random)
-        self.results_: list[tuple[dict[str, Any], float]] = []
+        trials = (
+            _trial(self._candidate(settings, random), X, codes, split)
+            for settings in combinations
+            for split in parts
+        )
         with progress("searching the grid", len(combinations) * len(parts)) as advance:
-            for settings in combinations:
-                scores = []
-                for training, validation in parts:
-                    trial = self._candidate(settings, random).fit(X[training], codes[training])
-                    scores.append(trial.score(X[validation], codes[validation]))
-                    advance(1)
-                self.results_.append((settings, float(np.mean(scores))))
+            means = _run(trials, client, advance).reshape(len(combinations), -1).mean(axis=1)
+        self.results_: list[tuple[dict[str, Any], float]] = list(
+            zip(combinations, means.tolist(), strict=True)
+        )
         return max(self.results_, key=lambda result: result[1])[0]

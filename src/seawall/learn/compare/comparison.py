@@ -1,13 +1,14 @@
 """Running every recipe on every split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
+from functools import partial
 
 import polars as pl
-from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib import Parallel, cpu_count, delayed
 
-from seawall.cluster import connected
+from seawall.cluster import as_finished
 from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.learn.compare.arena import Arena
@@ -15,8 +16,8 @@ from seawall.learn.compare.contenders import line_up, variants_of
 from seawall.learn.compare.protocols import PROTOCOLS
 from seawall.learn.compare.results import FIGURES, Comparison, Run, Variant
 from seawall.learn.compare.statistics import summarise, tests_between
-from seawall.learn.compare.trial import Trial
 from seawall.learn.select.correlation import correlations
+from seawall.learn.workers import learners
 from seawall.words import count, some
 
 # Each worker holds its own copy of a split.
@@ -40,13 +41,17 @@ def compare(
     jobs = list(
         dict.fromkeys([*jobs, *((form, 0) for changes in forms.values() for form in changes.values())])
     )
+    trials = (partial(arena.trial(*job).run, false_alarms) for job in jobs)
+    done = {}
     with ExitStack() as stack:
         if cluster:
-            workers = sum(stack.enter_context(connected(cluster, None)).nthreads().values())
-            # One job would be run here.
-            workers = max(workers, 2)
-            stack.enter_context(parallel_config("dask"))
-        done = dict(zip(jobs, _run_all(arena, jobs, false_alarms, workers), strict=True))
+            finished = as_finished(stack.enter_context(learners(cluster, workers)), trials)
+        else:
+            finished = _run_here(trials, min(workers or min(cpu_count(), _USUAL_WORKERS), len(jobs)))
+        advance = stack.enter_context(progress("Comparing", len(jobs)))
+        for number, result in finished:
+            done[jobs[number]] = result
+            advance(1)
     entries = [summarise(name, [done[name, run] for run in runs]) for name in names]
     for entry in entries:
         entry.variants = [
@@ -71,20 +76,15 @@ def compare(
     )
 
 
-def _run_all(
-    arena: Arena, jobs: list[tuple[str, int]], false_alarms: float | None, workers: int | None
-) -> Iterator[Run]:
-    side_by_side = min(workers or min(cpu_count(), _USUAL_WORKERS), len(jobs))
-    parallel = Parallel(side_by_side, return_as="generator", batch_size=1, max_nbytes=None)
-    with progress("Comparing", len(jobs)) as advance:
-        try:
-            for run in parallel(delayed(Trial.run)(arena.trial(*job), false_alarms) for job in jobs):
-                advance(1)
-                yield run
-        except BrokenProcessPool as error:
-            raise SeawallError(
-                "a worker was killed, perhaps for want of memory: try fewer --workers, or --sample"
-            ) from error
+def _run_here(trials: Iterable[Callable[[], Run]], workers: int) -> Iterator[tuple[int, Run]]:
+    """In processes of this machine, which takes no Dask."""
+    parallel = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
+    try:
+        yield from enumerate(parallel(delayed(trial)() for trial in trials))
+    except BrokenProcessPool as error:
+        raise SeawallError(
+            "a worker was killed, perhaps for want of memory: try fewer --workers, or --sample"
+        ) from error
 
 
 def _class_rows(labels: pl.Series) -> dict[str, int]:

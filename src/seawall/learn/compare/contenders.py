@@ -7,7 +7,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 
 from seawall.errors import SeawallError
-from seawall.learn.classify import GridTuner, GuardClassifier, SwarmTuner
+from seawall.learn.classify import GuardClassifier
+from seawall.learn.classify.tuning import Tuner
 from seawall.learn.recipes import recipe, set_budget
 from seawall.learn.select import SwarmSelector
 from seawall.learn.settings import parse_value
@@ -73,6 +74,6 @@ def variants_of(name: str, columns: int) -> dict[str, str]:
         changes |= {f"{size} features": f"select.n_features={size}" for size in (5, 10) if size < columns}
     if "grade" in steps:
         changes["without integer grading"] = "without=grade"
-    if isinstance(steps["classify"], SwarmTuner | GridTuner):
+    if isinstance(steps["classify"], Tuner):
         changes["without tuning"] = "tuner=none"
     return {words: _changed(name, change) for words, change in changes.items()}

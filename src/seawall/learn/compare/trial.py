@@ -1,17 +1,14 @@
 """One recipe trained and tested once."""
 
 import io
-import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from joblib import parallel_config
-from threadpoolctl import threadpool_limits
 
 from seawall.errors import SeawallError
 from seawall.learn.compare.contenders import MAJORITY, build
@@ -22,6 +19,7 @@ from seawall.learn.metrics import evaluate
 from seawall.learn.model import Model
 from seawall.learn.model_file import save_model
 from seawall.learn.training import train
+from seawall.learn.workers import one_thread
 
 _RESCORED_ROWS = 10_000
 
@@ -41,7 +39,7 @@ class Trial:
     def run(self, false_alarms: float | None = None) -> Run:
         pipeline = build(self.name, self.seed, false_alarms)
         # Trials run side by side, so their messages are collected and their progress bars stay off.
-        with _one_thread(), redirect_stderr(io.StringIO()) as said:
+        with one_thread(), redirect_stderr(io.StringIO()) as said:
             start = time.process_time()
             try:
                 model = train(
@@ -79,18 +77,3 @@ def _size(model: Model) -> int:
     with tempfile.TemporaryDirectory() as folder:
         save_model(model, path := Path(folder) / "model")
         return path.stat().st_size
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums depend on how they are shared among threads, and results must not depend on the workers."""
-    torch = sys.modules.get("torch")
-    usual = torch.get_num_threads() if torch else None
-    with threadpool_limits(1), parallel_config(backend="sequential"):
-        try:
-            if torch:
-                torch.set_num_threads(1)
-            yield
-        finally:
-            if torch:
-                torch.set_num_threads(usual)
