@@ -1,18 +1,25 @@
-"""S3, against moto's server on loopback."""
+"""The providers' real drivers, against servers on loopback: moto for S3, and stand-ins for the other two."""
 
 import gzip
 import json
 import os
+import re
 import threading
+from itertools import product
 from types import SimpleNamespace
 
 import boto3
+import fsspec
 import pytest
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
+from seawall import SeawallError
+from seawall.service.following import Followed, Marks
+from seawall.sources import Reading, buckets
 from seawall.sources.keys import may_hold
 from seawall.sources.options import Options
+from tests.sources.stores import Azure, Google
 
 FOLDER = "AWSLogs/123456789012/vpcflowlogs/us-east-1/2023/11"
 ROW = "2 123456789012 eni-0a 198.51.100.7 10.0.0.5 50000 443 6 12 3400 {0} {0} ACCEPT OK\n"
@@ -58,6 +65,8 @@ def s3():
         for number in range(copies):
             client.put_object(Bucket="logs", Key=key(day, hour, number), Body=body)
     client.put_object(Bucket="logs", Key="AWSLogs/README", Body=b"Flow logs live here.")
+    client.put_object(Bucket="logs", Key="doubled//slash", Body=ROW.format(MIDNIGHT).encode())
+    client.put_object(Bucket="logs", Key="AWSLogs/123456789012/", Body=b"")
     client.put_object(Bucket="logs", Key="large", Body=ROW.format(MIDNIGHT).encode() * 200_000)
     yield state
     server.shutdown()
@@ -87,6 +96,10 @@ def test_objects_outside_the_period_are_neither_listed_nor_fetched(run, s3):
     ]
 
 
+def test_a_period_does_not_hide_keys_with_a_doubled_slash(run, s3):
+    assert flows(run, s3, "s3://logs/doubled", "--since", "2023-11-01")["totals"]["flows"] == 1
+
+
 def test_a_failing_request_is_retried_and_one_that_keeps_failing_is_named(run, s3):
     s3.failures = {
         key(15, 3): [("503 Slow Down", "SlowDown")],
@@ -102,9 +115,118 @@ def test_a_failing_request_is_retried_and_one_that_keeps_failing_is_named(run, s
     ] == [(f"s3://logs/{key(15, 9)}", True)]
 
 
-@pytest.mark.parametrize("url", ["s3://nothing/here", "s3://logs/nothing"])
+@pytest.mark.parametrize("url", ["s3://nothing/here", "s3://logs/nothing", "s3://nothing"])
 def test_a_missing_bucket_or_prefix(run, s3, url):
     assert f"{url}: no such bucket or object" in run("scan", url, env=s3.env, status=1).stderr
+
+
+LAYOUTS = {
+    "gs": "flows/compute.googleapis.com/vpc_flows/2023/11/{day}/{hour:02}:00:00_{hour:02}:59:59_S0.json",
+    "az": "flows/flowLogResourceID=/SUB_GROUP/y=2023/m=11/d={day}/h={hour:02}/m=00/macAddress=0A/PT1H.json",
+}
+
+
+def row(day=15, hour=9):
+    return ROW.format(MIDNIGHT + (day - 14) * 86_400 + hour * 3600).encode()
+
+
+@pytest.fixture(params=LAYOUTS)
+def store(request, monkeypatch):
+    """A bucket with eight hours of logs. No driver looks for credentials or for any other host."""
+    state = {"gs": Google, "az": Azure}[request.param]()
+    state.scheme, state.url, state.key = (
+        request.param,
+        f"{request.param}://logs",
+        LAYOUTS[request.param].format,
+    )
+    for day, hour in product((14, 15), (1, 3, 9, 11)):
+        state.objects[state.key(day=day, hour=hour)] = row(day, hour)
+    server = make_server("127.0.0.1", 0, state, threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    address = f"http://127.0.0.1:{server.port}"
+    for name, value in {
+        "STORAGE_EMULATOR_HOST": address,
+        "NO_GCE_CHECK": "true",
+        "GCSFS_NO_TELEMETRY": "true",
+        "AZURE_STORAGE_CONNECTION_STRING": f"AccountName=account;AccountKey=YQ==;BlobEndpoint={address}/account",
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
+    fsspec.get_filesystem_class(request.param).clear_instance_cache()
+    yield state
+    fsspec.get_filesystem_class(request.param).clear_instance_cache()
+    server.shutdown()
+
+
+def read(url, **options):
+    """How many records were read, and the error of each object that has one."""
+    reading = Reading(url, Options(**options))
+    records = sum(len(batch.records) for batch in reading)
+    return records, {account.path: account.error for account in reading.inputs if account.error}
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"), [("", 8), ("/flows/", 8), ("/fl", 8), ("/flows/**/*15/**/*.json", 4)]
+)
+def test_a_bucket_a_folder_a_prefix_and_a_glob_of_several_pages(store, path, expected):
+    assert read(store.url + path) == (expected, {})
+    assert any("pageToken" in request or "marker" in request for request in store.requests)
+
+
+def test_an_object_is_read_a_range_at_a_time(store, monkeypatch):
+    monkeypatch.setattr(buckets, "_RANGE", 1000)
+    monkeypatch.setattr("seawall.sources.places._SMALL", 1000)
+    store.objects["large"] = row() * 50
+    assert read(f"{store.url}/large") == (50, {})
+
+
+def test_folders_outside_the_period_are_not_listed(store):
+    assert read(store.url, since="2023-11-15T08:00Z") == (2, {})
+    assert not [request for request in store.requests if re.search(r"(11/|d=)14|15/(h=)?03", request)]
+
+
+@pytest.mark.parametrize("options", [{}, {"since": "2023-11-15"}])
+@pytest.mark.parametrize("keys", [["a/b/", "a/b/c", "a/d/"], ["a//b"], ["a/b", "a/b/c"], ["a/b #?%2F+[é]"]])
+def test_keys_that_make_no_tidy_tree(store, keys, options):
+    store.objects = {key: b"" if key.endswith("/") else row() for key in keys}
+    assert read(store.url, **options) == (sum(map(bool, store.objects.values())), {})
+
+
+@pytest.mark.parametrize("path", ["nothing", "nothing/here", "nothing/*", "logs/nothing", ""])
+def test_what_is_not_there_is_named(store, path):
+    with pytest.raises(SeawallError, match=re.escape(f"://{path}: no such bucket or object")):
+        read(f"{store.scheme}://{path}")
+
+
+def test_a_refused_object_is_named_and_the_rest_are_read(store):
+    refused = store.key(day=15, hour=9)
+    store.failures[refused] = [403] * 50
+    records, errors = read(store.url)
+    assert (records, list(errors)) == (7, [f"{store.url}/{refused}"])
+    assert re.fullmatch("the request failed: .*refused", errors[f"{store.url}/{refused}"])
+
+
+@pytest.mark.parametrize("path", ["", "/flows", "/fl*"])
+def test_a_refused_listing_is_not_taken_for_an_empty_one(store, path):
+    store.failures[""] = [403] * 50
+    with pytest.raises(SeawallError, match=r"the request failed: .*refused"):
+        read(store.url + path)
+
+
+def test_a_followed_prefix_gives_each_record_once(store, monkeypatch):
+    monkeypatch.setattr("seawall.service.following._BUCKET_SECONDS", 0)
+    followed = Followed(f"{store.url}/flows", Marks(), Options())
+
+    def poll():
+        return sum(len(delivery.batch.records) for delivery in followed.poll())
+
+    assert [poll(), poll()] == [8, 0]
+    store.objects[store.key(day=15, hour=11)] += row(15, 12) * 2
+    store.objects[store.key(day=15, hour=13)] = row(15, 13)
+    store.failures[store.key(day=15, hour=13)] = [403] * 50
+    assert poll() == 2
+    store.failures.clear()
+    assert [poll(), poll()] == [1, 0]
 
 
 @pytest.mark.parametrize(

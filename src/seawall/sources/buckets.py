@@ -1,8 +1,10 @@
 """S3, Google Cloud Storage and Azure Blob Storage, through fsspec and with each provider's usual credentials."""
 
 import io
+import logging
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from seawall.errors import DamagedInputError, SeawallError
@@ -10,8 +12,14 @@ from seawall.files import Chunks
 from seawall.records import LATEST_TIME
 from seawall.sources.keys import Period, may_hold
 
+Entry = dict[str, Any]
+
 _SCHEMES = ("s3://", "gs://", "az://")
 _RANGE = 2**23
+
+# A failure is reported once, by us. With no handler, the drivers would also print its traceback.
+for _driver in ("gcsfs", "adlfs", "azure"):
+    logging.getLogger(_driver).addHandler(logging.NullHandler())
 
 
 def is_url(place: str) -> bool:
@@ -23,23 +31,25 @@ def objects(url: str, period: Period) -> dict[str, int]:
     store, scheme, path = _store(url), url[:5], url[5:].rstrip("/")
     try:
         with _explained():
-            if "*" in path:
-                found = [
-                    entry
-                    for match in store.glob(path, detail=True).values()
-                    for entry in _below(store, match, period)
-                ]
-            else:
-                found = list(_below(store, store.info(path), period)) if store.exists(path) else []
-            if not found and "*" not in path and not store.exists(path):
-                store.ls(path.partition("/")[0])
-                matches = store.glob(f"{path}*", detail=True).values()
-                if not matches:
-                    raise FileNotFoundError
-                found = [entry for match in matches for entry in _below(store, match, period)]
+            matches = _matches(store, path) if path else []
+            found = [entry for match in matches for entry in _below(store, match, period)]
+            if path and not found and ("/" not in path or not matches):
+                # A driver can take a missing or forbidden bucket for an empty one. A glob may match nothing
+                # yet, under a policy that allows listing only its prefix.
+                with suppress(PermissionError) if "*" in path else nullcontext():
+                    store.ls(path.partition("/")[0])
+            if not matches and "*" not in path:
+                raise FileNotFoundError
     except SeawallError as error:
         raise SeawallError(f"{url}: {error}") from error
-    files = (entry for entry in found if not entry["name"].endswith("/"))
+    files = (
+        entry
+        for entry in found
+        # An empty object stands for a folder. Azure's driver drops the slash that says so.
+        if not (
+            entry["name"].endswith("/") or (scheme == "az://" and not entry["size"] and entry["name"] != path)
+        )
+    )
     return {scheme + entry["name"]: entry["size"] for entry in sorted(files, key=lambda entry: entry["name"])}
 
 
@@ -56,29 +66,47 @@ def download(url: str) -> io.BufferedIOBase:
     return Chunks(fetch(url, start, min(start + _RANGE, size)) for start in range(0, size, _RANGE))
 
 
-def _below(store: Any, entry: dict[str, Any], period: Period) -> Iterator[dict[str, Any]]:
+def _matches(store: Any, path: str) -> list[Entry]:
+    if "*" in path:
+        return list(store.glob(path, detail=True).values())
+    if "/" not in path:
+        # A reader may well be allowed to list a bucket, and not to ask about it.
+        return [{"name": path, "type": "directory"}]
+    return [store.info(path)] if store.exists(path) else list(store.glob(f"{path}*", detail=True).values())
+
+
+def _below(store: Any, entry: Entry, period: Period) -> Iterator[Entry]:
     """With a period, folders are listed one by one so that those outside it are never listed."""
-    if not may_hold(entry["name"], period):
+    name = entry["name"]
+    if not may_hold(name, period):
         return
     if entry["type"] != "directory":
         yield entry
-    elif period == (0, LATEST_TIME + 1):
-        yield from store.find(entry["name"], detail=True).values()
+    elif period != (0, LATEST_TIME + 1) and (children := _children(store, name)):
+        for child in children:
+            yield from _below(store, child, period)
     else:
-        for inside in store.ls(entry["name"], detail=True):
-            if inside["name"].rstrip("/") != entry["name"].rstrip("/"):
-                yield from _below(store, inside, period)
+        yield from (it for it in store.find(name, detail=True).values() if may_hold(it["name"], period))
+
+
+def _children(store: Any, folder: str) -> list[Entry]:
+    """Nothing where keys do not form a tree, as with `a//b`, or `a` beside `a/b`: a walk would miss some."""
+    listed = [
+        it for it in store.ls(folder, detail=True) if it["type"] == "directory" or it["name"][-1] != "/"
+    ]
+    folders = {it["name"].rstrip("/") for it in listed if it["type"] == "directory"}
+    files = {it["name"] for it in listed if it["type"] != "directory"}
+    return [] if folders & files or folder.rstrip("/") in folders | files else listed
 
 
 def _store(url: str) -> Any:
     try:
         import fsspec
 
+        # Left alone, older drivers for Azure try anonymous access and never look for credentials.
+        options = {"anon": False} if url[:2] == "az" and "AZURE_STORAGE_ANON" not in os.environ else {}
         with _explained(ImportError):
-            # Without this, Azure's driver tries anonymous access and never looks for credentials.
-            return fsspec.filesystem(
-                url[:2], use_listings_cache=False, **({"anon": False} if url[:2] == "az" else {})
-            )
+            return fsspec.filesystem(url[:2], use_listings_cache=False, **options)
     except ImportError as error:
         raise SeawallError(
             f"{url}: buckets need an extra: pip install '.[buckets]' in seawall's folder"
@@ -95,4 +123,5 @@ def _explained(*let_through: type[Exception]) -> Iterator[None]:
         raise DamagedInputError("no such bucket or object") from error
     except Exception as error:
         # The three providers' libraries share no class of errors.
-        raise DamagedInputError(f"the request failed: {error or type(error).__name__}") from error
+        reason = " ".join(str(error).partition("RequestId:")[0].split())
+        raise DamagedInputError(f"the request failed: {reason or type(error).__name__}") from error
