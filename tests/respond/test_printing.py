@@ -168,6 +168,22 @@ def test_azure_spares_without_allowing_anything(version, stranger, spared):
     assert [holds(rule["sourceAddressPrefixes"], one) for one in (stranger, *spared)] == [True, False, False]
 
 
+@pytest.mark.parametrize(
+    ("rule", "accepted"),
+    [
+        (NTP | {"source_ports": [11211]}, [True, False, False]),
+        (NTP, [True, True, False]),
+        (NTP | {"source_ports": [443]}, [True, True, True]),
+        (NTP | {"protocol": 6, "source_ports": [], "target_ports": [8080]}, [True, True, True]),
+    ],
+)
+def test_flowspec_accepts_only_the_cdns_that_a_signature_could_match(rule, accepted):
+    text, _ = proposed("flowspec", incident(rule), allow=["192.0.2.1"])
+    sources = re.findall(r"source ([\d./]+);.*accept", text)
+    allowed, cloudflare, fastly = "192.0.2.1", "104.16.0.1", "151.101.0.1"
+    assert [holds(sources, sender) for sender in (allowed, cloudflare, fastly)] == accepted
+
+
 @pytest.mark.parametrize("default", ["allow", "deny(403)"])
 def test_the_cloud_armor_script_passes_text_as_text(tmp_path, default):
     sources = [f"192.0.2.{host}/32" for host in range(0, 50, 2)]

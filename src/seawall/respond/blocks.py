@@ -22,6 +22,8 @@ class Spared:
     ranges: Ranges
     proxies: Ranges
     """Those of them that pass on requests for others."""
+    declared: Ranges
+    """Those of them that the user named, or that a scan found to be theirs."""
 
 
 @dataclass(frozen=True)

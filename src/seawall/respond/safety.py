@@ -40,7 +40,8 @@ def spared(settings: Settings, own: Iterable[str]) -> Spared:
         *map(prefixes.parse, settings.proxies),
         *(net for nets in cdns.ranges().values() for net in nets),
     ]
-    return Spared(Ranges([*declared(settings, own), *proxies, *_PLUMBING]), Ranges(proxies))
+    named = declared(settings, own)
+    return Spared(Ranges([*named, *proxies, *_PLUMBING]), Ranges(proxies), Ranges(named))
 
 
 def vet(block: Block, spared: Spared) -> tuple[Block | None, str | None]:

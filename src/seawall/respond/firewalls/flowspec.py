@@ -3,11 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from seawall import cdns
 from seawall.addresses import Network
-from seawall.records import ICMP, UDP
+from seawall.records import ICMP, TCP, UDP
 from seawall.respond.blocks import Block, Spared
 from seawall.respond.firewalls.declaration import Firewall, Packets
-from seawall.respond.prefixes import of_family
+from seawall.respond.prefixes import Ranges, of_family
+from seawall.results import Rule
+
+_QUIC = 443
+# DNS, NTP and its tunnels.
+_CLOUDFLARE_SERVICES = (53, 123, 7844)
 
 
 def _objection(block: Block) -> str | None:
@@ -34,7 +40,20 @@ def _route(block: Block, source: Network | None, action: str) -> str:
 
 
 def _accepted(block: Block, spared: Spared) -> list[Network]:
-    return [] if block.sources or not block.target else of_family(spared.ranges, block.target.version)
+    """The spared senders that a signature could match. Localhost and link-local addresses cross no router."""
+    if block.sources or not block.target:
+        return []
+    published = (net for name, nets in cdns.ranges().items() if _may_send(name, block.rule) for net in nets)
+    return of_family(Ranges([*spared.declared, *published]), block.target.version)
+
+
+def _may_send(cdn: str, rule: Rule) -> bool:
+    if rule.protocol in (None, TCP):
+        return True
+    # The others send only TCP and QUIC. Cloudflare also pings, tunnels, and relays UDP to any port.
+    if rule.source_ports:
+        return bool({_QUIC, *(_CLOUDFLARE_SERVICES if cdn == "Cloudflare" else ())} & {*rule.source_ports})
+    return cdn == "Cloudflare" or (rule.protocol == UDP and _QUIC in (rule.target_ports or [_QUIC]))
 
 
 def _routes(block: Block, spared: Spared) -> Iterator[str]:
