@@ -57,11 +57,19 @@ def test_what_goes_on_past_the_expiry_is_an_incident_from_then(tmp_path, written
         ('[[expected]]\nname = "for ever"\nsources = ["10.0.0.1"]', "expected.0.until"),
         ("[deployment]\nrequests_per_instance = 0", "greater than 0"),
         ("protect = [", "not valid TOML"),
+        pytest.param("a = " + "[" * 5000, "not valid TOML", id="nested"),
+        ('protect = ["10.0.0.1/8"]', "'10.0.0.1/8' is no address, or prefix with no bits set"),
+        ("[deployment]\nrequests_per_instance = inf", "finite"),
     ],
 )
 def test_a_mistake_is_named(written, text, message):
     with pytest.raises(seawall.SeawallError, match=message):
         settings.load(written(text))
+
+
+@pytest.mark.parametrize(("until", "day"), [('"2026-03-03"', 4), ("9999-12-31", 31)])
+def test_a_quoted_date_and_the_last_date_are_dates_too(written, until, day):
+    assert settings.load(written(expecting(until))).expected[0].until.day == day
 
 
 def test_the_file_in_the_current_folder_is_read_if_there_is_one(tmp_path, written, monkeypatch):

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Database:
                 yield connection
                 connection.execute("COMMIT")
         except (sqlite3.Error, OSError) as error:
-            raise SeawallError(f"{self.path}: {str(getattr(error, 'strerror', error)).lower()}") from error
+            raise SeawallError(f"{self.path}: {cause(error)}") from error
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         (found,) = connection.execute("PRAGMA user_version").fetchone()

@@ -11,3 +11,8 @@ class UnknownFormatError(SeawallError):
 
 class DamagedInputError(SeawallError):
     """An input breaks off or is corrupt from some point on. What came before it is sound."""
+
+
+def cause(error: Exception) -> str:
+    """The system's reason, to follow a colon. Polars gives it as text, with its number."""
+    return str(getattr(error, "strerror", None) or error).partition(" (os error ")[0].lower()

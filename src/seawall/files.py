@@ -4,15 +4,17 @@ import bz2
 import io
 import lzma
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from isal import igzip_lib
 
-from seawall.errors import DamagedInputError, SeawallError
+from seawall.errors import DamagedInputError, SeawallError, cause
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -168,7 +170,7 @@ class Stream:
         try:
             got = None if self._ended else read(argument)
         except (DamagedInputError, OSError) as error:
-            self._damage = str(error)
+            self._damage = cause(error) if isinstance(error, OSError) else str(error)
         self._ended = not got
         self._taken += len(got) if isinstance(got, bytes) else got or 0
         return got
@@ -184,26 +186,62 @@ def open_input(source: str | Path | io.BufferedIOBase) -> Iterator[Stream]:
             try:
                 raw = stack.enter_context(Path(raw).open("rb"))
             except OSError as error:
-                raise SeawallError((error.strerror or str(error)).lower()) from error
+                raise SeawallError(cause(error)) from error
         yield Stream(raw).unpacked()
 
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block finishes."""
-    # A device or pipe, such as /dev/stdout, is written through and never replaced.
-    special = Path(path).exists() and not Path(path).is_file()
-    target = Path(path) if special else Path(path).resolve()
-    scratch = target if special else target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        scratch.open("ab").close()
+    with _writing(path), _scratch_for(Path(path)) as (scratch, target):
         yield scratch
-        if not special:
+        if scratch != target:
+            if target.exists():
+                shutil.copymode(target, scratch)
             scratch.replace(target)
+
+
+def check_writable(path: str | Path) -> None:
+    """A wrong path should show before the work, not after it."""
+    with _writing(path), _scratch_for(Path(path)):
+        pass
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[tuple[Path, Path]]:
+    if path.is_dir():
+        raise IsADirectoryError("it is a folder")
+    # A device or pipe, such as /dev/stdout, is written through and never replaced.
+    if path.exists() and not path.is_file():
+        yield path, path
+        return
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{target.name[:50]}.{os.getpid()}.part")
+    try:
+        scratch.touch()
+        yield scratch, target
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+@contextmanager
+def _writing(path: str | Path) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
-    except OSError as error:
-        raise SeawallError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
-    finally:
-        if not special and scratch.exists():
-            scratch.unlink()
+    except Exception as error:
+        # Polars' Parquet writer reports a full disk as a fault of the format.
+        if not (isinstance(error, OSError) or "(os error " in str(error)):
+            raise
+        raise SeawallError(f"cannot write {path}: {cause(error).rpartition(': ')[2]}") from error
+
+
+@contextmanager
+def working_folder() -> Iterator[Path]:
+    """A temporary folder, which is removed however the block ends."""
+    with _writing("working files (TMPDIR names their folder)"):
+        folder = tempfile.TemporaryDirectory(prefix="seawall-", ignore_cleanup_errors=True)
+    with folder:
+        yield Path(folder.name)

@@ -1,11 +1,14 @@
 """The account of one input: read = used + skipped."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from threading import Lock
 
 _FAULTS = ("unreadable", "impossible", "broken", "too ", "a stray", "not a ")
 # Damage is found on the thread that reads, and rows are counted on the one that parses.
 _COUNTING = Lock()
+_ALIKE_SHOWN = 3
 
 
 @dataclass
@@ -22,6 +25,9 @@ class Input:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     """Why the input could not be read, or not to its end."""
+
+    def __post_init__(self) -> None:
+        self.path = in_unicode(self.path)
 
     @property
     def faults(self) -> list[str]:
@@ -56,6 +62,37 @@ class Input:
         taken = Input(self.path, self.format, self.read, self.used, self.skipped)
         self.read, self.used, self.skipped = 0, 0, {}
         return taken
+
+
+def in_unicode(path: str) -> str:
+    """A file's name can hold bytes that are no text, which JSON cannot carry."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def gist(remark: str) -> str:
+    """What is left of a remark without its counts and places."""
+    return re.sub(r"\d[\d,]*( \w+)?", "", remark)
+
+
+def told_once(remarks: Iterable[tuple[str, str]]) -> list[str]:
+    """A sentence for each path and its remark, but only one for a remark that many files share."""
+    alike: dict[str, list[str]] = {}
+    for path, remark in remarks:
+        alike.setdefault(gist(remark), []).append(f"{path}: {remark}")
+    return [
+        sentence
+        for first, *others in alike.values()
+        for sentence in (
+            [first, *others]
+            if len(others) < _ALIKE_SHOWN
+            else [f"{first} (likewise in {len(others):,} more files)"]
+        )
+    ]
+
+
+def notes_on(inputs: Iterable[Input]) -> list[str]:
+    """The notes on the inputs that were read."""
+    return told_once((account.path, note) for account in inputs if account.format for note in account.notes)
 
 
 @dataclass

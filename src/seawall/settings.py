@@ -1,22 +1,26 @@
 """What a user can say about their network, in `seawall.toml`. None of it is needed to start."""
 
+import re
 import tomllib
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, ValidationError, field_validator
 
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
+from seawall.words import clauses
 
 DEFAULT_FILE = Path("seawall.toml")
+_DAY = timedelta(1)
 Section = TypeVar("Section", bound=BaseModel)
 
 
 class Strict(BaseModel):
     """A misspelt key is an error, never a setting that silently does nothing."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Expected(Strict):
@@ -29,7 +33,11 @@ class Expected(Strict):
     @field_validator("until", mode="before")
     @classmethod
     def _through_the_day(cls, value: Any) -> Any:
-        return datetime.combine(value + timedelta(1), time()) if type(value) is date else value
+        if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+            value = date.fromisoformat(value)
+        if type(value) is not date:
+            return value
+        return datetime.combine(min(value, date.max - _DAY) + _DAY, time())
 
     @field_validator("until")
     @classmethod
@@ -83,8 +91,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
-        raise SeawallError(f"{path}: {str(error.strerror).lower()}") from error
-    except ValueError as error:
+        raise SeawallError(f"{path}: {cause(error)}") from error
+    except (ValueError, RecursionError) as error:
         raise SeawallError(f"{path}: not valid TOML: {error}") from error
 
 
@@ -92,8 +100,16 @@ def validated(model: type[Section], values: dict[str, Any], origin: object) -> S
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].lower()}" for fault in error.errors())
-        raise SeawallError(f"{origin}: {'; '.join(faults)}") from error
+        raise SeawallError(f"{origin}: {clauses([_told(fault) for fault in error.errors()])}") from error
+
+
+def _told(fault: Mapping[str, Any]) -> str:
+    plainer = {
+        "extra_forbidden": "no such key",
+        "ip_any_network": f"{fault['input']!r:.60} is no address, or prefix with no bits set after its length",
+    }
+    message = plainer.get(fault["type"]) or fault["msg"][:1].lower() + fault["msg"][1:]
+    return f"{'.'.join(map(str, fault['loc']))}: {message}"
 
 
 def load(path: Path | None = None) -> Settings:

@@ -81,6 +81,11 @@ def some(items: Sequence[object], shown: int = 3) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
+def clauses(items: Sequence[str], shown: int = 5) -> str:
+    """`a; b; and 4 more`."""
+    return "; ".join(items[:shown]) + (f"; and {len(items) - shown:,} more" if len(items) > shown else "")
+
+
 def rule(proposed: "Rule") -> str:
     """Whose traffic a rule matches, and what it does to it."""
     what = [

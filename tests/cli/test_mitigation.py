@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from seawall.cli import app
+from seawall.cli.commands import app
 from seawall.errors import SeawallError
 
 RULE = {

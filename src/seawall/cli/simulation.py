@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from seawall.cli.traffic import write_report
 from seawall.console import tell
 
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same traffic.")]
@@ -32,7 +33,7 @@ def simulate(
         typer.Option(min=1, max=50_000, metavar="MINUTES", help="Ordinary traffic before the first event."),
     ] = None,
     size: Annotated[
-        float | None, typer.Option(min=0.001, help="The events' size, each in its own unit.")
+        float | None, typer.Option(min=0.001, max=1e9, help="The events' size, each in its own unit.")
     ] = None,
     curve: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Follow the load in a CSV of times and counts.")
@@ -75,7 +76,6 @@ def demo(
     """Simulate a bad day on a small cloud network, scan it, and write the report."""
     from seawall import scanning
     from seawall.outputs import terminal
-    from seawall.outputs.html.scan import write_report
     from seawall.simulate import write
 
     *logs, labels = write("bad-day", "aws-vpc", output, seed)
@@ -83,4 +83,3 @@ def demo(
     result = scanning.scan(logs)
     terminal.show_result(result)
     write_report(result, output / "report.html")
-    tell(f"the report is in {output / 'report.html'}")

@@ -1,12 +1,16 @@
 """The commands that read traffic: `scan` and `flows`."""
 
+from contextlib import ExitStack, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from seawall.console import tell
+
+if TYPE_CHECKING:
+    from seawall.results import Result
 
 FAILED_ON_SEVERITY = 3
 
@@ -119,16 +123,39 @@ def scan(
     tcpdump -c 100000 -w - | seawall scan -
     """
     from seawall import scanning, settings
-    from seawall.outputs import terminal
     from seawall.sources import problems
 
     options = given(
         since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
         date_order=date_order, proxies=proxy, sampling=sampling, model=model, protect=protect, prices=prices,
     )  # fmt: skip
+    if report:
+        from seawall.outputs.html.page import check_page
+
+        check_page(report)
+    if webhook:
+        from seawall.outputs.receivers import receivers
+
+        receivers(webhook)
     result = scanning.scan(paths, settings=settings.load(config), workers=workers, cluster=cluster, **options)
     for problem in problems(result.inputs):
         tell(problem)
+    # An output that fails, or whose reader has gone, must not cost the others.
+    with ExitStack() as outputs:
+        if webhook:
+            from seawall.outputs.lines import deliver
+
+            outputs.callback(deliver, result.incidents, webhook)
+        if report:
+            outputs.callback(write_report, result, report)
+        with suppress(BrokenPipeError):
+            _print(result, as_json, lines)
+    worse = list(Severity)[list(Severity).index(fail_on) :] if fail_on else []
+    if any(incident.severity in worse for incident in result.incidents):
+        raise typer.Exit(FAILED_ON_SEVERITY)
+
+
+def _print(result: "Result", as_json: bool, lines: Lines | None) -> None:
     if as_json:
         print(result.model_dump_json(indent=1, ensure_ascii=True))
     elif lines:
@@ -137,18 +164,16 @@ def scan(
         for incident in result.incidents:
             print(line(incident, "opened", lines.value))
     else:
-        terminal.show_result(result)
-    if report:
-        from seawall.outputs.html.scan import write_report
+        from seawall.outputs.terminal import show_result
 
-        write_report(result, report)
-    if webhook:
-        from seawall.outputs.lines import deliver
+        show_result(result)
 
-        deliver(result.incidents, webhook)
-    worse = list(Severity)[list(Severity).index(fail_on) :] if fail_on else []
-    if any(incident.severity in worse for incident in result.incidents):
-        raise typer.Exit(FAILED_ON_SEVERITY)
+
+def write_report(result: "Result", path: Path) -> None:
+    from seawall.outputs.html import scan as page
+
+    page.write_report(result, path)
+    tell(f"the report is in {path}")
 
 
 def flows(
@@ -196,7 +221,7 @@ def flows(
         since=since, until=until, format=format_name, log_format=log_format, timezone=timezone,
         date_order=date_order, proxies=proxy, sampling=sampling, records=records,
     )  # fmt: skip
-    reading = Reading(paths, Options(**settings.load(config).for_reading() | options))
+    reading = Reading(paths, Options(**settings.load(config).for_reading() | options), without=output)
     written = flow_files.write(reading, output, hosts=host or ())
     for problem in problems(reading.inputs):
         tell(problem)

@@ -55,11 +55,14 @@ def watch(
     ] = 3600,
     lateness: Annotated[
         float | None,
-        typer.Option(min=0, metavar="SECONDS", help="How late records can be.  [default: by format]"),
+        typer.Option(
+            min=0, max=7 * 86_400, metavar="SECONDS", help="How late records can be.  [default: by format]"
+        ),
     ] = None,
     silent_after: Annotated[
         float, typer.Option(min=1, metavar="SECONDS", help="Report a source that is silent this long.")
     ] = 900,
+    since: traffic.Since = None,
     model: traffic.Model = None,
     protect: traffic.Protect = None,
     prices: traffic.Prices = None,
@@ -67,6 +70,7 @@ def watch(
     format_name: traffic.Format = None,
     log_format: traffic.LogFormat = None,
     timezone: traffic.Timezone = None,
+    date_order: traffic.Dates = None,
     proxy: traffic.Proxy = None,
     sampling: traffic.Sampling = None,
 ) -> None:
@@ -85,7 +89,7 @@ def watch(
 
     options = traffic.given(
         model=model, protect=protect, prices=prices, format=format_name, log_format=log_format,
-        timezone=timezone, proxies=proxy, sampling=sampling,
+        timezone=timezone, proxies=proxy, sampling=sampling, since=since, date_order=date_order,
     )  # fmt: skip
     wishes = traffic.given(
         paths=paths, listen=listen, exporters=exporter, state=state, http=http, token=token, webhooks=webhook,

@@ -1,18 +1,23 @@
 """Flow records written out as Parquet or CSV."""
 
+import io
 import json
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Semaphore
+from typing import BinaryIO
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from seawall import addresses
+from seawall.console import printable
 from seawall.files import replacing
 from seawall.records import readable
 from seawall.sources import Reading, of_one_kind, problems
@@ -29,48 +34,77 @@ def write(reading: Reading, path: Path | None, hosts: Iterable[str] = ()) -> int
 
     def wanted() -> Iterator[pl.DataFrame]:
         nonlocal written
+        given = False
         for records in of_one_kind(reading):
             ends = [
                 addresses.within(pl.col(end), ranges) for end in ("src", "dst", "client") if end in records
             ]
             kept = records.filter(pl.any_horizontal(ends)) if ranges else records
-            written += len(kept)
+            written, given = written + len(kept), True
             yield readable(kept)
         # Raised here, before a file of nothing can take the place of an earlier one.
         problems(reading.inputs)
+        if not given:
+            yield readable(pl.DataFrame())
 
     if path is None:
         deque(reading, maxlen=0)
         return 0
-    frames = ahead(wanted())
-    with ExitStack() as stack:
-        piped = str(path) in STANDARD_OUTPUT
-        scratch = path if piped else stack.enter_context(replacing(path))
-        first = next(frames, readable(pl.DataFrame()))
+    if str(path) in STANDARD_OUTPUT:
+        _print_csv(ahead(wanted()))
+        return written
+    with replacing(path) as scratch:
         if path.suffix.lower() == ".parquet":
-            _write_parquet(chain([first], frames), first.schema, scratch)
+            _write_parquet(wanted(), scratch)
         else:
-            file = sys.stdout.buffer if piped else stack.enter_context(scratch.open("wb"))
-            for frame in chain([first], frames):
-                # A spreadsheet would run a cell that starts like a formula.
-                safe = frame.with_columns(pl.col(pl.String).str.replace(r"^[=+\-@\t\r']", "'$0"))
-                safe.write_csv(file, include_header=frame is first, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
+            with scratch.open("wb") as file:
+                for number, frame in enumerate(ahead(wanted())):
+                    _write_csv(frame, file, header=not number)
     return written
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
-    failures: list[BaseException] = []
+def _write_csv(frame: pl.DataFrame, file: BinaryIO, *, header: bool) -> None:
+    # A spreadsheet would run a cell that starts like a formula.
+    safe = frame.with_columns(pl.col(pl.String).str.replace(r"^[=+\-@\t\r']", "'$0"))
+    safe.write_csv(file, include_header=header, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
+
+
+def _print_csv(frames: Iterator[pl.DataFrame]) -> None:
+    for number, frame in enumerate(frames):
+        # Polars would go around standard output's own handling of a closed pipe or a full disk.
+        text = io.BytesIO()
+        _write_csv(frame, text, header=not number)
+        if sys.stdout.isatty():
+            print(*map(printable, text.getvalue().decode().split("\n")), sep="\n", end="")
+        else:
+            sys.stdout.buffer.write(text.getbuffer())
+    sys.stdout.flush()
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    """Polars writes on another thread, since this one could not be interrupted while it waited inside Polars."""
+    first = next(frames)
+    waiting: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
+    room = Semaphore(3)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        # Polars would wrap an error in one of its own.
-        try:
-            yield from frames
-        except Exception as error:  # noqa: BLE001 - raised again below
-            failures.append(error)
+        while (frame := waiting.get()) is not None:
+            room.release()
+            yield frame
 
-    register_io_source(source, schema=schema).sink_parquet(path, compression="snappy")
-    if failures:
-        raise failures[0]
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            sink = register_io_source(source, schema=first.schema).sink_parquet
+            writing = pool.submit(sink, path, compression="snappy")
+            writing.add_done_callback(lambda _: room.release())
+            for frame in chain([first], frames):
+                room.acquire()
+                if writing.done():
+                    break
+                waiting.put(frame)
+        finally:
+            waiting.put(None)
+    writing.result()
 
 
 def account_json(reading: Reading) -> str:

@@ -1,11 +1,11 @@
 """Incidents for other programs: a line of JSON each, or a post to a webhook."""
 
 import json
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
+from seawall.console import progress
 from seawall.errors import SeawallError
+from seawall.files import working_folder
 from seawall.outputs.ocsf import Activity, finding
 from seawall.results import Incident
 from seawall.words import count
@@ -25,8 +25,8 @@ def line(incident: Incident, activity: Activity, style: str) -> str:
 def deliver(incidents: Sequence[Incident], urls: Sequence[str]) -> None:
     from seawall.outputs.webhooks import Outbox
 
-    with tempfile.TemporaryDirectory(prefix="seawall-") as folder:
-        outbox = Outbox(Path(folder, "alerts.db"), urls)
+    with working_folder() as folder, progress("Sending alerts"):
+        outbox = Outbox(folder / "alerts.db", urls)
         for incident in incidents:
             outbox.put(incident, "opened")
         left = outbox.drain(_PATIENCE_SECONDS + len(incidents)) + outbox.counts()["refused"]

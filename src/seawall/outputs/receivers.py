@@ -5,7 +5,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
@@ -74,6 +74,10 @@ class Receiver:
         if httpx.codes.is_success(status):
             return None
         return Failure(f"it answered with status {status}", status in _BAD_MESSAGE, _seconds(pause))
+
+
+def receivers(urls: Iterable[str]) -> list[Receiver]:
+    return [Receiver(url, number) for number, url in enumerate(dict.fromkeys(urls), 1)]
 
 
 def _seconds(retry_after: str) -> float:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from seawall.console import printable
-from seawall.inputs import Input, Totals
+from seawall.inputs import Input, Totals, notes_on
 from seawall.words import KINDS, count, money, rule, size, some, span
 
 if TYPE_CHECKING:
@@ -26,6 +26,9 @@ def show_result(result: "Result") -> None:
     _show_reading(result.inputs, result.totals, period)
     severities = Counter(incident.severity for incident in result.incidents)
     tally = ", ".join(f"{number} {severity}" for severity, number in severities.items())
+    if not result.start:
+        typer.secho("\nNo traffic was read, so nothing could be found.", bold=True)
+        return
     typer.secho(
         f"\n{count(severities.total(), 'incident')}: {tally}" if tally else "\nNo attacks found.", bold=True
     )
@@ -109,7 +112,9 @@ def _show_reading(inputs: list[Input], totals: Totals, period: str = "") -> None
     amounts = ", ".join(
         [*(count(number, noun) for noun, number in counts.items() if number), size(totals.bytes)]
     )
-    _line("", f"Read {what} ({formats}): {amounts}{period}")
+    _line(
+        "", f"Read {what} ({formats}): {amounts}{period}" if inputs else "No file's name lies in the period"
+    )
     skipped = sum((Counter(account.skipped) for account in inputs), Counter[str]())
     if skipped:
         reasons = ", ".join(
@@ -121,7 +126,7 @@ def _show_reading(inputs: list[Input], totals: Totals, period: str = "") -> None
         )
     if unread := [account.path for account in inputs if not account.format]:
         _line("", f"Skipped {count(len(unread), 'file')} with no readable traffic: {some(unread)}")
-    for note in [f"{account.path}: {note}" for account in used for note in account.notes][:_IN_FULL]:
+    for note in notes_on(inputs)[:_IN_FULL]:
         _line("", note)
 
 

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import httpx
@@ -13,7 +13,7 @@ import httpx
 from seawall.databases import Database
 from seawall.errors import SeawallError
 from seawall.outputs.ocsf import Activity
-from seawall.outputs.receivers import THREAD_NAME, Receiver
+from seawall.outputs.receivers import THREAD_NAME, Receiver, receivers
 from seawall.results import Incident
 
 _VERSION = 1
@@ -34,10 +34,17 @@ class Outbox:
     """Each receiver has its own queue of `capacity` alerts and its own thread, so none can delay another."""
 
     def __init__(
-        self, database: Path, urls: Sequence[str], *, capacity: int = 10_000, first_backoff: float = 1
+        self,
+        database: Path,
+        urls: Sequence[str],
+        *,
+        capacity: int = 10_000,
+        first_backoff: float = 1,
+        tell: Callable[[str], None] = lambda _: None,
     ) -> None:
-        receivers = [Receiver(url, number) for number, url in enumerate(dict.fromkeys(urls), 1)]
-        self._receivers = {receiver.key: receiver for receiver in receivers}
+        """`tell` hears when a receiver begins to fail, and when it recovers."""
+        self._tell = tell
+        self._receivers = {receiver.key: receiver for receiver in receivers(urls)}
         self._database = Database(database, _VERSION, _SCHEMA)
         self._capacity, self._first_backoff = capacity, first_backoff
         self._problems: dict[str, str] = {}
@@ -115,6 +122,14 @@ class Outbox:
         """Why the last attempt failed, for each receiver where it did."""
         return [f"{name}: {reason}" for name, reason in sorted(self._problems.copy().items())]
 
+    def _note(self, receiver: Receiver, problem: str | None) -> None:
+        if problem != self._problems.get(receiver.name):
+            self._tell(f"{receiver.name}: {problem or 'it takes alerts again'}")
+        if problem:
+            self._problems[receiver.name] = problem
+        else:
+            self._problems.pop(receiver.name, None)
+
     def _serve(self, receiver: Receiver, client: httpx.Client, stopping: threading.Event) -> None:
         backoff = self._first_backoff
         with client:
@@ -122,7 +137,8 @@ class Outbox:
                 try:
                     pause = self._attempt(receiver, client, stopping)
                 except SeawallError as error:
-                    self._problems[receiver.name], pause = str(error), 0
+                    self._note(receiver, str(error))
+                    pause = 0
                 if pause is None:
                     backoff = self._first_backoff
                 else:
@@ -141,10 +157,7 @@ class Outbox:
                 return None
         number, delivery, body = alert
         failure = receiver.send(client, body, delivery)
-        if failure:
-            self._problems[receiver.name] = failure.reason
-        else:
-            self._problems.pop(receiver.name, None)
+        self._note(receiver, failure.reason if failure else None)
         with self._changed, self._database.transaction() as tables:
             if failure and not failure.final:
                 _count(tables, "retried")

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from seawall.databases import Database
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
 from seawall.respond.advice import Advice, CheckedRule, Prefix
 from seawall.settings import Settings
 
@@ -97,7 +97,7 @@ class Register:
             try:
                 fcntl.flock(stack.enter_context(path.open("a")), fcntl.LOCK_EX)
             except OSError as error:
-                raise SeawallError(f"{path}: {str(error.strerror).lower()}") from error
+                raise SeawallError(f"{path}: {cause(error)}") from error
             yield
 
     def in_use(self) -> bool:

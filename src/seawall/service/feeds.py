@@ -36,7 +36,7 @@ class Feed:
 
     def __init__(self, name: str) -> None:
         self.account = Input(name)
-        self.shown = name
+        self.shown = self.account.path
         self.heard: float | None = None
         self.ended = False
 

@@ -13,11 +13,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from threading import Event
 from typing import Any
 
+from seawall.console import tell
 from seawall.errors import DamagedInputError, SeawallError
 from seawall.files import Chunks, Stream
-from seawall.inputs import Input
+from seawall.inputs import Input, gist, in_unicode
 from seawall.records import LATEST_TIME, SECOND
 from seawall.results import moment
 from seawall.service.feeds import Delivery, Feed, lateness_of
@@ -26,7 +28,8 @@ from seawall.sources.readers.lines import MAX_LINE
 
 _KNOWN_BY, _INDEXED_BY = 4096, 256
 _BUCKET_SECONDS, _BUCKET_LOOKBACK, _FORGET_SECONDS = 20, 86_400, 35 * 86_400
-_FILES_AT_ONCE = 64
+_FILES_AT_ONCE, _RELISTED, _MOST_TOLD = 64, 5000, 100
+_PATIENCE_SECONDS = 2
 
 
 @dataclass
@@ -107,26 +110,34 @@ class _Tail(places.File):
         self.marks.move(mark, head, position, position, self.path)
 
 
+class StoppedEarlyError(Exception):
+    """Nothing may be saved after this: judging half of a backlog would close windows that the rest belongs to."""
+
+
 class Followed(Feed):
     track = "files"
 
-    def __init__(self, place: str, marks: Marks, options: Options) -> None:
+    def __init__(self, place: str, marks: Marks, options: Options, stopping: Event) -> None:
         super().__init__(place)
-        self._place, self._marks, self._options = place, marks, options
-        self._next_listing = 0.0
-        self._period = (0, LATEST_TIME + 1)
+        self._place, self._marks, self._options, self._stopping = place, marks, options, stopping
+        self._next_listing = self._began = 0.0
+        self._period = options.period
+        self._told: set[str] = set()
         self._lateness = 0
         self._inode: int | None = None
         self._renamed: list[str] = []
-        self._listing()
+        if not self._listing():
+            tell(f"{place}: nothing is there yet")
 
     def poll(self) -> Iterator[Delivery]:
-        began = time.monotonic()
+        began = self._began = time.monotonic()
         if began < self._next_listing:
             return
         try:
             files, self.account.error = self._listing(), None
         except SeawallError as error:
+            if str(error) != self.account.error:
+                tell(str(error))
             files, self.account.error = [], str(error)
         remote = buckets.is_url(self._place)
         self._next_listing = time.monotonic() + (
@@ -135,12 +146,8 @@ class Followed(Feed):
         changed = (file for file in files if self._marks.versions.get(file.path) != [file.size, file.changed])
         while some := list(islice(changed, _FILES_AT_ONCE)):
             yield from self._read(list(places.fetched_ahead(some, keep=True)))
-        if remote and not self.account.error:
-            self._period = (
-                (int(time.time() - _BUCKET_LOOKBACK) * SECOND, LATEST_TIME + 1)
-                if len(files) > 5000
-                else self._period
-            )
+        if remote and len(files) > _RELISTED:
+            self._period = (int(time.time() - _BUCKET_LOOKBACK) * SECOND, LATEST_TIME + 1)
 
     def _listing(self) -> list[places.File]:
         """In the order in which they were written. A file that is named brings the copies rotated out of it."""
@@ -241,6 +248,8 @@ class Followed(Feed):
 
     def _deliveries(self, reading: Reading, *, counted: bool = True) -> Iterator[Delivery]:
         for batch in reading:
+            if self._stopping.is_set() and time.monotonic() - self._began > _PATIENCE_SECONDS:
+                raise StoppedEarlyError
             self.hear()
             yield Delivery(batch, self._place, self._lateness)
         for account in reading.inputs:
@@ -250,6 +259,10 @@ class Followed(Feed):
                 self.account.absorb(account)
 
     def _note(self, path: str, problem: str | None) -> None:
+        path = in_unicode(path)
+        if problem and gist(problem) not in self._told and len(self._told) < _MOST_TOLD:
+            self._told.add(gist(problem))
+            tell(f"{path}: {problem}")
         others = [note for note in self.account.notes if not note.startswith(f"{path}: ")]
         self.account.notes = [*others[-9:], *([f"{path}: {problem}"] if problem else [])]
 

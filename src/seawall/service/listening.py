@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from seawall import addresses
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
 from seawall.service import receiver
 from seawall.service.feeds import Delivery, Feed, lateness_of
 from seawall.sources.accounting import used
@@ -41,9 +41,7 @@ def bound(address: str, kind: socket.SocketKind) -> socket.socket:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(place)
     except (OSError, ValueError) as error:
-        raise SeawallError(
-            f"cannot listen on {address}: {str(getattr(error, 'strerror', None) or error).lower()}"
-        ) from error
+        raise SeawallError(f"cannot listen on {address}: {cause(error)}") from error
     return listener
 
 

@@ -4,15 +4,18 @@ import os
 import queue
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from seawall.console import tell
+from seawall.errors import cause
 
 MAX_WAITING_LINES = 10_000
 
 
 class Printer(AbstractContextManager["Printer"]):
-    def __init__(self) -> None:
+    def __init__(self, on_failure: Callable[[], None]) -> None:
+        self.failed, self._on_failure = False, on_failure
         self._lines: queue.Queue[str | None] = queue.Queue(MAX_WAITING_LINES + 1)
         self._dropped = 0
         self._thread = threading.Thread(target=self._write, daemon=True)
@@ -22,7 +25,7 @@ class Printer(AbstractContextManager["Printer"]):
         self._lines.put(None)
         self._thread.join(5)
         if self._dropped:
-            tell(f"{self._dropped:,} lines were not printed, because nothing read them")
+            tell(f"{self._dropped:,} lines were not printed, because standard output did not take them")
 
     def print(self, line: str) -> None:
         if self._lines.qsize() < MAX_WAITING_LINES:
@@ -36,5 +39,9 @@ class Printer(AbstractContextManager["Printer"]):
             try:
                 while data:
                     data = data[os.write(sys.stdout.fileno(), data) :]
-            except OSError:
+            except OSError as error:
                 self._dropped += 1
+                if not self.failed:
+                    self.failed = True
+                    tell(f"cannot write to standard output: {cause(error)}")
+                    self._on_failure()

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from seawall import addresses
 from seawall.console import tell
 from seawall.engine import Engine
 from seawall.errors import SeawallError
-from seawall.files import STANDARD_INPUT
+from seawall.files import STANDARD_INPUT, working_folder
 from seawall.outputs import terminal
 from seawall.outputs.lines import line
 from seawall.outputs.ocsf import Activity
@@ -21,7 +20,7 @@ from seawall.outputs.webhooks import Outbox
 from seawall.records import SECOND
 from seawall.results import Incident
 from seawall.service.feeds import Feed
-from seawall.service.following import Followed
+from seawall.service.following import Followed, StoppedEarlyError
 from seawall.service.listening import Listener
 from seawall.service.mitigating import Mitigator
 from seawall.service.piped import Piped
@@ -54,7 +53,7 @@ def watch(engine: Engine, plan: Plan) -> None:
         raise SeawallError("--mitigate needs --state, where the applied rules are recorded")
     formats.check_name(engine.options.format)
     with ExitStack() as stack:
-        state = State(plan.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seawall-"))))
+        state = State(plan.state or stack.enter_context(working_folder()))
         web = Web(plan.http, plan.token) if plan.http else None
         watcher = Watcher(
             engine, state, plan.silent_after, None if plan.lateness is None else int(plan.lateness * SECOND)
@@ -63,14 +62,16 @@ def watch(engine: Engine, plan: Plan) -> None:
         def stop(number: int, _: object) -> None:
             watcher.stopping.set()
             # A second signal ends it at once, which the state survives.
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, before[number])
 
-        signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGTERM, stop)
+        before: dict[int, Any] = {
+            number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)
+        }
         feeds = _feeds(engine, plan, watcher, stack)
 
-        outbox = Outbox(state.folder / "alerts.db", plan.webhooks)
-        printer = stack.enter_context(Printer())
+        outbox = Outbox(state.folder / "alerts.db", plan.webhooks, tell=tell)
+        only_prints = not (plan.state or plan.http or plan.webhooks)
+        printer = stack.enter_context(Printer(watcher.stopping.set if only_prints else lambda: None))
 
         def announce(incident: Incident, activity: Activity, urgent: bool) -> None:
             if plan.lines or urgent:
@@ -115,7 +116,10 @@ def watch(engine: Engine, plan: Plan) -> None:
             f"watching {', '.join(feed.shown for feed in feeds)}"
             + (f"; the live page is at {web.url}" if web else "")
         )
-        watcher.run(until_input_ends=not web)
+        try:
+            watcher.run(until_input_ends=not web)
+        except StoppedEarlyError:
+            tell("stopped while catching up" + ("; the next start does that again" if plan.state else ""))
         if left := outbox.drain(1 if watcher.stopping.is_set() else 10):
             tell(
                 f"{left:,} alerts are still to be sent"
@@ -125,11 +129,15 @@ def watch(engine: Engine, plan: Plan) -> None:
         if failed := [feed.account for feed in feeds if feed.ended and feed.account.error]:
             tell(f"standard input: {failed[0].error}")
             sys.exit(0 if failed[0].used else 1)
+    if only_prints and printer.failed:
+        sys.exit(1)
 
 
 def _feeds(engine: Engine, plan: Plan, watcher: Watcher, stack: ExitStack) -> list[Feed]:
     feeds: list[Feed] = [
-        Piped(engine.options) if path == STANDARD_INPUT else Followed(path, watcher.marks, engine.options)
+        Piped(engine.options)
+        if path == STANDARD_INPUT
+        else Followed(path, watcher.marks, engine.options, watcher.stopping)
         for path in dict.fromkeys(plan.paths)
     ]
     if plan.listen:

@@ -1,10 +1,8 @@
 """Compiling and loading every kernel before the first real record comes."""
 
-import tempfile
-from pathlib import Path
-
 from seawall.detect.summaries.conversations import summarise
 from seawall.detect.summaries.thinning import thinned_early
+from seawall.files import replacing, working_folder
 from seawall.scanning import scan
 from seawall.simulate import FORMATS, scenarios
 from seawall.sources import Options, Reading
@@ -14,12 +12,12 @@ from seawall.sources.capture.meter import Meter
 def warm_up(*, packets: bool, exporters: bool, files: bool) -> None:
     table = scenarios.traffic("amplification", 0, history=1, size=20).head(1500)
     wanted = {"aws-vpc": True, "pcap": packets or files, "ipfix": exporters or files, "azure": files}
-    with tempfile.TemporaryDirectory(prefix="seawall-") as folder:
+    with working_folder() as folder:
         for name in filter(wanted.get, wanted):
-            with Path(folder, name).open("wb") as file:
+            with replacing(folder / name) as scratch, scratch.open("wb") as file:
                 FORMATS[name][1](table, file)
         scan(folder)
-        for batch in Reading(Path(folder, "aws-vpc"), Options()):
+        for batch in Reading(folder / "aws-vpc", Options()):
             thinned_early(summarise(batch.records, 1))
     if packets:
         list(Meter(sliced=True, batch_rows=1, capacity=2).flush(0, everything=True, ending=True))

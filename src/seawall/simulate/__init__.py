@@ -1,12 +1,14 @@
 """Seeded, labelled traffic for the demo, the tests and the benchmarks. It is only ever written to files."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
-from seawall.errors import SeawallError
+from seawall.console import progress
+from seawall.errors import SeawallError, cause
 from seawall.files import replacing
 from seawall.simulate import capture, clouds, exporter, logs, real, scenarios, website
 from seawall.simulate.period import daily_rhythm
-from seawall.sources import read
+from seawall.sources import Options, places, read
 
 # Each format's file name and writer.
 FORMATS = {
@@ -44,33 +46,36 @@ def write(
     name = _OTHER_NAMES.get(format_name or "", format_name) or ("access-log" if logged else "aws-vpc")
     if name not in FORMATS:
         raise SeawallError(f"unknown format {format_name!r}; choose from {', '.join(FORMATS)}")
-    if records is None:
-        world = scenarios.WEBSITE if name == "access-log" else scenarios.NETWORK
-        load = real.curve(curve, curve_from) if curve else daily_rhythm
-        table = scenarios.traffic(scenario, seed, world, history=history, size=size, load=load)
-    elif logged != (name == "access-log"):
+    if records is not None and logged != (name == "access-log"):
         raise SeawallError("requests mix only into access logs, and flows only into flow logs or captures")
-    else:
-        table = real.events_for(records, scenario, seed, size)
-    if name == "pcap" and (table["packets"] + table["reply_packets"]).sum() > MAX_PACKETS:
-        raise SeawallError(
-            f"as a capture this would be over {MAX_PACKETS:,} packets; give a smaller --size or a log format"
-        )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SeawallError(f"cannot make the folder {folder}: {str(error.strerror).lower()}") from error
     file_name, writer = FORMATS[name]
-    paths = [
-        folder / file_name,
-        *([] if records is None else [folder / "background.parquet"]),
-        folder / "labels.csv",
-    ]
-    with replacing(paths[0]) as scratch, scratch.open("wb") as file:
-        writer(table, file)
-    if records is not None:
-        with replacing(paths[1]) as scratch:
-            records.write_parquet(scratch)
-    with replacing(paths[-1]) as scratch:
-        scenarios.truth(table).write_csv(scratch, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
+    paths = [folder / file_name, *([folder / "background.parquet"] if into else []), folder / "labels.csv"]
+    real_logs = {Path(file.path).resolve() for file in places.expand(into, Options().period)} if into else ()
+    if taken := [path for path in paths if path.resolve() in real_logs]:
+        raise SeawallError(
+            f"{taken[0]} is one of the real logs, and would be replaced; give another --output"
+        )
+    with progress("Simulating"):
+        if records is None:
+            world = scenarios.WEBSITE if name == "access-log" else scenarios.NETWORK
+            load = real.curve(curve, curve_from) if curve else daily_rhythm
+            table = scenarios.traffic(scenario, seed, world, history=history, size=size, load=load)
+        else:
+            table = real.events_for(records, scenario, seed, size)
+        if name == "pcap" and (table["packets"] + table["reply_packets"]).sum() > MAX_PACKETS:
+            raise SeawallError(
+                f"as a capture this would be over {MAX_PACKETS:,} packets; give a smaller --size or a log format"
+            )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SeawallError(f"cannot make the folder {folder}: {cause(error)}") from error
+        # No file takes its place before all are written, so labels never lie beside other traffic.
+        with ExitStack() as written:
+            with written.enter_context(replacing(paths[0])).open("wb") as file:
+                writer(table, file)
+            if records is not None:
+                records.write_parquet(written.enter_context(replacing(paths[1])))
+            labels = written.enter_context(replacing(paths[-1]))
+            scenarios.truth(table).write_csv(labels, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
     return paths

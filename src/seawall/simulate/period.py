@@ -9,12 +9,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.addresses import number
+from seawall.errors import SeawallError
 
 # 2026-09-01T06:00:00Z
 MORNING = 1_788_242_400
 # Outsiders come from ranges that are reserved, so that no real host is ever named.
 _VISITORS, _STRANGERS = number("198.18.0.0"), number("240.0.0.0")
+MAX_ROWS = 20_000_000
 Times = NDArray[np.float64]
+
+
+def _bounded(rows: float) -> int:
+    """A simulation is made in memory."""
+    if rows > MAX_ROWS:
+        raise SeawallError(f"an event would take over {MAX_ROWS:,} records; give a smaller --size")
+    return round(rows)
 
 
 def daily_rhythm(times: Times) -> Times:
@@ -37,19 +46,21 @@ class Period:
     load: Callable[[Times], Times] = daily_rhythm
 
     def times(self, per_second: float) -> Times:
-        return self.start + np.sort(
-            self.rng.uniform(0, self.seconds, max(1, round(per_second * self.seconds)))
-        )
+        count = _bounded(per_second * self.seconds)
+        return self.start + np.sort(self.rng.uniform(0, self.seconds, max(1, count)))
 
     def arrivals(self, per_second: float) -> Times:
         """Random times that follow the load."""
         seconds: Times = self.start + np.arange(np.ceil(self.seconds), dtype=np.float64)
-        times = np.repeat(seconds, self.rng.poisson(per_second * self.load(seconds)))
+        rates = per_second * self.load(seconds)
+        _bounded(rates.sum())
+        times = np.repeat(seconds, self.rng.poisson(rates))
         return np.sort(times + self.rng.random(len(times)))
 
     def every(self, seconds: float, clients: int = 1) -> tuple[Times, NDArray[np.int64]]:
         """The times at which each of some clients acts, about once in `seconds`, and which client it is."""
         turns = int(self.seconds / seconds) + 1
+        _bounded(clients * turns)
         gaps = (
             self.rng.uniform(0.7, 1.3, (clients, turns)).cumsum(axis=1) - self.rng.random((clients, 1)) * 0.7
         )

@@ -29,7 +29,8 @@ def curve(path: Path, since: str | None = None) -> Callable[[Times], Times]:
     if not numbers or not table.whole.all():
         raise SeawallError(f"{path}: every row needs a time first, and a count after it")
     points = pl.DataFrame({"time": moments, "count": numbers[-1]})
-    if (row := points.select(pl.any_horizontal(pl.all().is_null()).arg_true().first()).item()) is not None:
+    sound = pl.col("time").is_not_null() & pl.col("count").is_finite() & (pl.col("count") >= 0)
+    if (row := points.select((~sound.fill_null(False)).arg_true().first()).item()) is not None:
         raise SeawallError(f"{path}: row {row + 1} has no readable time and count")
     if (
         points["time"].lt(86_400).all()

@@ -13,6 +13,7 @@ from seawall.records import LATEST_TIME, Kind
 from seawall.sources.times import instant
 
 Cut = Literal["whole", "slices"]
+MAX_SAMPLING = 2**24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.batch_rows < 1:
             raise SeawallError("a batch must hold at least one row")
+        if self.sampling is not None and not 1 <= self.sampling <= MAX_SAMPLING:
+            raise SeawallError(f"a sampling rate must be from 1 to {MAX_SAMPLING:,}")
         try:
             if self.timezone != "UTC":
                 ZoneInfo(self.timezone)

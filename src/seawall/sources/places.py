@@ -55,9 +55,13 @@ class File:
         return self._reported - before
 
 
+def listed(places: Place | Iterable[Place | File]) -> list[Place | File]:
+    return [places] if isinstance(places, str | os.PathLike) else list(places)
+
+
 def expand(places: Place | Iterable[Place | File], period: Period) -> list[File]:
     """The files meant, each once, less those whose names put them outside the period."""
-    named = [places] if isinstance(places, str | os.PathLike) else list(places)
+    named = listed(places)
     if not named:
         raise SeawallError("no input was named")
     files: dict[object, File] = {}
@@ -95,7 +99,8 @@ def _local(place: str, period: Period) -> Iterator[tuple[object, File]]:
         return
     matches = [place] if os.path.lexists(place) else sorted(glob.glob(place, recursive=True))  # noqa: PTH207
     if not matches:
-        raise SeawallError(f"{place}: no such file or folder")
+        hint = "; of URLs, only s3://, gs:// and az:// are read" if "://" in place else ""
+        raise SeawallError(f"{place}: no such file or folder{hint}")
     paths = [path for match in matches for path in (_below(match) if Path(match).is_dir() else [match])]
     if not paths:
         raise SeawallError(f"{place}: the folder holds no files")

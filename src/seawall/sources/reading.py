@@ -1,5 +1,6 @@
 """Reading many inputs as one stream of batches, and keeping the account of each."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import polars as pl
 from seawall.bytewise import padded
 from seawall.console import progress
 from seawall.errors import SeawallError, UnknownFormatError
-from seawall.inputs import Input, Totals
+from seawall.inputs import Input, Totals, told_once
 from seawall.records import kind_of
 from seawall.sources import capture, exporters, formats, places
 from seawall.sources.accounting import Span, used
@@ -22,6 +23,7 @@ from seawall.sources.exporters import decoder
 from seawall.sources.options import Cut, Options
 from seawall.sources.readers import lines, parquet
 from seawall.threads import ahead, mapped
+from seawall.words import clauses
 
 Source = places.Place | Iterable[places.Place | places.File] | pl.DataFrame
 _BYTES_A_ROW = 100
@@ -53,11 +55,19 @@ _Work = list[tuple[Input, lines.Piece | _Exported]]
 class Reading:
     """Iterate once for the batches. `inputs` and `totals` are complete afterwards."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, *, without: Path | None = None) -> None:
+        """`without` is the caller's own output, which an earlier run may have left in a folder of inputs."""
         formats.check_name(options.format)
         self._options = options
         self._frame = source if isinstance(source, pl.DataFrame) else None
         self.files = [] if isinstance(source, pl.DataFrame) else places.expand(source, options.period)
+        if not isinstance(source, pl.DataFrame) and not (self.files or options.since or options.until):
+            raise SeawallError(
+                f"{', '.join(map(str, places.listed(source)))}: the bucket holds no objects there"
+            )
+        if without and os.path.exists(without):  # noqa: PTH110 - `Path.exists` can raise
+            own = os.path.realpath(without)
+            self.files = [it for it in self.files if not it.listed or os.path.realpath(it.path) != own]
         if options.format == "netflow" and len(self.files) > 1:
             # A series of captures shares its templates, so it is read in the order of its time.
             self.files.sort(key=_first_time)
@@ -215,11 +225,8 @@ def _first_time(file: places.File) -> int:
 
 
 def problems(inputs: list[Input]) -> list[str]:
-    """A message for each input that failed. If nothing at all could be read, that is an error."""
-    messages = [f"{account.path}: {account.error}" for account in inputs if account.error]
+    """Messages on the inputs that failed. If nothing at all could be read, that is an error."""
+    messages = told_once((account.path, account.error) for account in inputs if account.error)
     if inputs and all(not account.used and (account.error or not account.format) for account in inputs):
-        causes = messages or [f"{account.path}: {account.notes[0]}" for account in inputs]
-        raise SeawallError(
-            "; ".join(causes[:5]) + (f"; and {len(causes) - 5:,} more" if len(causes) > 5 else "")
-        )
+        raise SeawallError(clauses(messages or told_once((it.path, it.notes[0]) for it in inputs)))
     return messages

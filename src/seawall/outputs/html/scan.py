@@ -1,10 +1,11 @@
 """The report of a scan."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from seawall.inputs import notes_on
 from seawall.outputs.html.charts import Chart, Mark
 from seawall.outputs.html.page import render_page, write_page
 from seawall.outputs.html.timeline import timeline
@@ -69,6 +70,10 @@ def _context(result: Result) -> dict[str, Any]:
         folded_incidents=incidents[_OPEN:],
         notices=notices,
         numbers={c.report.id: c.number for c in incidents} | {c.report.id: c.number for c in notices},
-        inputs=sorted(result.inputs, key=lambda account: not (account.error or account.faults)),
+        notes=notes_on(result.inputs)[:_MOST_ROWS],
+        inputs=sorted(
+            (replace(account, notes=[]) if account.format else account for account in result.inputs),
+            key=lambda account: not (account.error or account.faults),
+        ),
         most_rows=_MOST_ROWS,
     )
