@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from seawall.cluster import as_finished
 from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.files import STANDARD_INPUT
@@ -28,26 +29,13 @@ class _Answer:
 def summarise_on(
     client: Any, files: list[File], options: Options, into: Summaries, sensors: dict[int, Sensor]
 ) -> tuple[list[Input], Totals]:
-    """Dask does again what a lost worker had in hand, and each lot is taken in once."""
-    from distributed import as_completed
-
     if any(file.path == STANDARD_INPUT for file in files):
         raise SeawallError(
             "workers cannot read standard input; name files, or leave out --workers and --cluster"
         )
     lots, answers, totals = list(_lots(files, options)), {}, Totals()
-    tasks = (
-        (number, client.submit(_read, _anywhere(lot), options, pure=False)) for number, lot in enumerate(lots)
-    )
-    # Only a few lots are under way at once, so that summaries do not pile up on the workers.
-    running = {task: number for number, task in islice(tasks, 2 * sum(client.nthreads().values()) + 1)}
-    finished = as_completed(running)
     with progress("Reading", sum(file.size for file in files) or None) as advance:
-        for task in finished:
-            number, answer = running.pop(task), task.result()
-            for following, coming in islice(tasks, 1):
-                running[coming] = following
-                finished.add(coming)
+        for number, answer in as_finished(client, (partial(_read, _anywhere(lot), options) for lot in lots)):
             for part in answer.parts:
                 into.add(part, sensors)
             totals = Totals(**{name: sum_ + vars(answer.totals)[name] for name, sum_ in vars(totals).items()})
