@@ -32,6 +32,7 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
@@ -137,7 +138,7 @@ def test_rows_before_a_cut_in_compressed_data_are_used(read):
         ("a,b\n", "no rows"),
         ("just some prose\nin two lines\n", "not a table"),
         (bytes(range(256)) * 9, "not a table"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-8"),
         ("a;b\n1;2\n1,234;5\n", "line 3: the comma in 1,234"),
     ],
 )
@@ -160,3 +161,9 @@ def test_any_batch_size_reads_what_the_csv_module_wrote(tmp_path_factory, words,
         patch.setattr(tables, "_BATCH_BYTES", batch)
         frame = read_table(path).frame
     assert frame.rows() == rows
+
+
+def test_a_table_in_the_windows_code_page_keeps_its_names(read):
+    table = read("Größe;Ort\n1,5;Büro\n2,5;Köln\n".encode("cp1252"))
+    assert table.frame.to_dict(as_series=False) == {"Größe": [1.5, 2.5], "Ort": ["Büro", "Köln"]}
+    assert "Windows-1252" in table.account.notes[0]

@@ -5,14 +5,15 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from seawall.console import progress
 from seawall.errors import DamagedInputError, SeawallError
-from seawall.files import Stream, open_input
+from seawall.files import Chunks, Stream, open_input
 from seawall.inputs import Input
 from seawall.words import count
 
@@ -309,11 +310,37 @@ def join_columns(parts: Sequence[pl.Series]) -> pl.Series:
 
 def read_table(path: str | Path) -> Table:
     """Read a table, compressed or not. Errors give the cause and leave the name to the caller."""
-    with open_input(path) as stream:
-        head = stream.peek(HEAD_BYTES)
-        if head.startswith(b"PAR1"):
-            return _read_parquet(stream, Input(str(path)))
-        return _read_text(stream, find_layout(head), Input(str(path)))
+    account = Input(str(path))
+    with open_input(path) as stored, progress(f"Reading {Path(path).name}", _size(path)) as advance:
+        if stored.peek(4) == b"PAR1":
+            return _read_parquet(stored, account)
+        stream, shown = _as_utf8(stored, account), 0
+
+        def show() -> None:
+            nonlocal shown
+            advance(stored.consumed - shown)
+            shown = stored.consumed
+
+        return _read_text(stream, find_layout(stream.peek(HEAD_BYTES)), account, show)
+
+
+def _size(path: str | Path) -> int | None:
+    return Path(path).stat().st_size if Path(path).is_file() else None
+
+
+def _as_utf8(stream: Stream, account: Input) -> Stream:
+    """Excel and PowerShell save UTF-16 with a mark, or the Windows code page with none."""
+    head = stream.peek(HEAD_BYTES)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    # Stray bytes among the rows are damage. Only the header tells how a file was saved.
+    elif "\ufffd" in "".join(find_layout(head).names) and head.decode(errors="ignore").isascii():
+        encoding = "cp1252"
+        account.notes.append("its header is not UTF-8, so it was read as Windows-1252")
+    else:
+        return stream
+    chunks = codecs.iterdecode(iter(lambda: stream.read(HEAD_BYTES), b""), encoding, "replace")
+    return Stream(Chunks(text.encode() for text in chunks))
 
 
 def _read_parquet(stream: Stream, account: Input) -> Table:
@@ -325,8 +352,14 @@ def _read_parquet(stream: Stream, account: Input) -> Table:
         frame = pl.read_parquet(content)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise SeawallError("the Parquet file is cut off or corrupt") from error
+    return as_table(frame, account)
+
+
+def as_table(frame: pl.DataFrame, account: Input) -> Table:
+    """Give a frame the names and types that it would have if it were read from text."""
     if frame.is_empty():
         raise SeawallError("the table has no rows")
+    frame = frame.clone()
     frame.columns = list(_distinct(frame.columns))
     account.use(frame.height)
     rows = pl.int_range(1, frame.height + 1, eager=True)
@@ -334,7 +367,7 @@ def _read_parquet(stream: Stream, account: Input) -> Table:
     return Table(typed, pl.repeat(True, frame.height, eager=True), account)
 
 
-def _read_text(stream: Stream, layout: Layout, account: Input) -> Table:
+def _read_text(stream: Stream, layout: Layout, account: Input, show: Callable[[], None]) -> Table:
     whole, lines = pl.Series(dtype=pl.Boolean), pl.Series(dtype=pl.UInt32)
     parts: dict[str, list[pl.Series]] = {name: [] for name in layout.names}
     try:
@@ -344,6 +377,7 @@ def _read_text(stream: Stream, layout: Layout, account: Input) -> Table:
             rows = batch.filter(WHOLE)
             for name, column in parts.items():
                 column.append(_numbers_if_all(rows[name], layout.decimal_comma))
+            show()
     except DamagedInputError as error:
         if not whole.any():
             raise

@@ -132,10 +132,11 @@ def test_from_unlabelled_ordinary_rows_to_an_updated_model_on_a_gateway(run, tmp
     for seed in (1, 2):
         (table := flows(600, seed).rename({"size": "=size"})).write_csv(tmp_path / f"{seed}.csv")
     run("train", "quiet.csv", "--ordinary", "--false-alarms", "5%", "-o", "m", cwd=tmp_path)
-    scores = json.loads(run("evaluate", "m", "2.csv", "--json", cwd=tmp_path).stdout)
+    scores = json.loads(run("evaluate", "m", "2.csv", "--json", "--report", "r.html", cwd=tmp_path).stdout)
     assert scores["recall"] > 0.95
     assert 0.01 < scores["false_positive_rate"] < 0.1
     assert "unlike any" in scores["drift"][-1]
+    assert "unlike any" in (tmp_path / "r.html").read_text()
 
     run("train", "1.csv", "--update", "m", "-o", "m", cwd=tmp_path)
     assert "unlike any" not in run("evaluate", "m", "2.csv", cwd=tmp_path).stdout
@@ -148,6 +149,11 @@ def test_from_unlabelled_ordinary_rows_to_an_updated_model_on_a_gateway(run, tmp
     cells = {column.name: column.to_numpy()[:, None] for column in table.drop("label").cast({"=size": float})}
     (attack,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["attack"], cells)
     assert attack.tolist() == verdicts["attack"].to_list()
+
+
+def test_predict_reports_drift(folder, run, tmp_path):
+    flows(300).with_columns(pl.col("size") * 50).write_csv(tmp_path / "new.csv")
+    assert "drifted" in run("predict", folder / "m", tmp_path / "new.csv", "-o", tmp_path / "out.csv").stderr
 
 
 def test_missing_columns_are_named(folder, run, tmp_path):

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from seawall import learn
 from seawall.learn import classify, prepare
 from seawall.learn.optimize import Linear
-from seawall.learn.rates_selector import TwoClassRatesSelector
+from seawall.learn.select.rates import TwoClassRatesSelector
 from tests.learn.samples import needs
 
 # Small, so that the checks' hundreds of fits stay quick.

@@ -10,7 +10,8 @@ import pytest
 from sklearn.preprocessing import FunctionTransformer
 
 from seawall import SeawallError, load_model, recipe
-from seawall.learn import model_file, save_model, train
+from seawall.learn import save_model, train
+from seawall.learn.model import file as model_file
 from tests.learn.samples import dataset, flows, needs
 
 
@@ -69,6 +70,11 @@ def test_damaged_files_are_explained(content, load, damage, message):
         load(damage(content))
 
 
+def test_an_endless_file_is_not_read_to_its_end():
+    with pytest.raises(SeawallError, match="not a seawall model"):
+        load_model("/dev/zero")
+
+
 class MakesFolder:
     def __init__(self, path):
         self.path = str(path)
@@ -90,8 +96,13 @@ def test_pickles_are_never_opened(content, load, tmp_path):
     [
         ("os", "mkdir", "FunctionNode"),
         ("pathlib", "Path", "ObjectNode"),
-        ("seawall.learn.model_file", "Path", "ObjectNode"),
-        ("seawall.learn.model_file", "save_model", "TypeNode"),
+        ("seawall.learn.model.file", "Path", "ObjectNode"),
+        ("seawall.learn.model.file", "save_model", "TypeNode"),
+        ("numpy", "ndarray", "LossNode"),
+        ("numpy", "ndarray", "TypeNode"),
+        ("sklearn._loss.loss", "check_scalar", "LossNode"),
+        ("sklearn._loss.loss", "check_scalar", "ObjectNode"),
+        ("sklearn.tests.test_pipeline", "Pipeline", "ObjectNode"),
         ("sklearn.preprocessing._function_transformer", "FunctionTransformer", "ObjectNode"),
         ("sklearn.pipeline", "Pipeline", "ConstructorFromReduceNode"),
     ],
@@ -108,6 +119,33 @@ def test_only_the_parts_of_recipes_may_be_named(content, load, module, name, loa
 
     with pytest.raises(SeawallError, match=f"holds {module}.{name}"):
         load(edited(content, "pipeline.skops", lambda inner: edited(inner, "schema.json", plant)))
+
+
+def with_schema(content, old, new):
+    def respelt(text):
+        assert old in text
+        return text.replace(old, new)
+
+    return edited(content, "pipeline.skops", lambda inner: edited(inner, "schema.json", respelt))
+
+
+def test_the_laxer_loaders_of_early_skops_cannot_be_asked_for(content, load):
+    with pytest.raises(SeawallError, match="never wrote"):
+        load(with_schema(content, b'"protocol": ', b'"protocol": -'))
+
+
+def test_a_file_cannot_name_a_folder_of_pickles(content, load, tmp_path):
+    model = load(content)
+    model.pipeline.memory = str(tmp_path)
+    save_model(model, tmp_path / "model")
+    assert load_model(tmp_path / "model").pipeline.memory is None
+
+
+def test_a_class_is_found_after_its_module_has_moved(tmp_path, load):
+    pipeline = recipe("oblrio-acnn", classifier="knn", settings={"select.evaluations": 20})
+    save_model(train(pipeline, dataset(flows(200))), path := tmp_path / "model")
+    old = with_schema(path.read_bytes(), b"learn.select.rates", b"learn.rates_selector")
+    assert load(old).pipeline["select"].support_.tolist() == pipeline["select"].support_.tolist()
 
 
 def first_tree(trees):

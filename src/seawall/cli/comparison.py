@@ -6,7 +6,21 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from seawall.cli.learning import Data, FalseAlarms, Label, Normal, Report, check_output
+from seawall.cli.learning import (
+    Data,
+    Drop,
+    FalseAlarms,
+    Families,
+    Json,
+    Keep,
+    Label,
+    Labels,
+    Multiclass,
+    Normal,
+    Report,
+    Seed,
+    check_output,
+)
 from seawall.console import tell
 
 
@@ -46,16 +60,13 @@ def compare(
     sample: Annotated[
         int | None, Option(min=20, metavar="ROWS", help="Train on a sample of this many rows, to save time.")
     ] = None,
-    multiclass: Annotated[
-        bool, Option("--multiclass", help="Learn each label, not only attack or not.")
-    ] = False,
-    families: Annotated[bool, Option("--families", help="Learn a benchmark's families of attack.")] = False,
+    multiclass: Multiclass = False,
+    families: Families = False,
     label: Label = None,
+    labels: Labels = None,
     normal: Normal = None,
-    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Use a column that would be left out.")
-    ] = None,
+    drop: Drop = None,
+    keep: Keep = None,
     variants: Annotated[
         bool | None,
         Option(
@@ -70,8 +81,8 @@ def compare(
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Train and test recipes on the same splits, beside boosted trees and the majority class.
@@ -90,7 +101,7 @@ def compare(
         given = " and ".join(option for option, kind in asked.items() if kind)
         raise BadParameter(f"{given} ask for different splits")
     if report:
-        check_output(report, [*data, *(test or ())])
+        check_output(report, [*data, *(test or ()), labels])
 
     from seawall.learn import compare as comparing
     from seawall.learn.compare.contenders import line_up
@@ -109,6 +120,7 @@ def compare(
         multiclass=multiclass,
         families=families,
         label=label,
+        labels=labels,
         normal=normal or (),
         drop=drop or (),
         keep=keep or (),

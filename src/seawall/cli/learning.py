@@ -3,13 +3,18 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from seawall.console import printable, tell
+from seawall.console import printable, progress, tell
 from seawall.errors import SeawallError
-from seawall.learn.settings import parse_value
+from seawall.words import some
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+    from seawall.learn import Model
 
 Data = Annotated[
     list[Path],
@@ -31,28 +36,55 @@ Normal = Annotated[
     list[str] | None,
     Option(metavar="LABEL", help="A label that means no attack, beside normal, benign and 0."),
 ]
+Multiclass = Annotated[bool, Option("--multiclass", help="Tell each label apart, not only attack or not.")]
+Families = Annotated[bool, Option("--families", help="Tell a benchmark's families of attack apart.")]
+Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")]
+Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Use a column that would be left out.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Report = Annotated[
     Path | None, Option(metavar="FILE", help="Also write an HTML page that works offline.", readable=False)
 ]
 
 
-def check_output(output: Path, inputs: list[Path]) -> None:
+def check_output(output: Path, inputs: list[Path | None]) -> None:
     """A wrong path should show before the work, not after it."""
-    if output.is_dir():
-        raise SeawallError(f"cannot write {output}: it is a folder")
-    if not output.exists() and not os.access(output.parent, os.W_OK):
-        raise SeawallError(f"cannot write {output}: its folder is missing or read-only")
-    if output.is_file() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise SeawallError(f"{output} is also an input; write to another file")
+    try:
+        if output.is_dir():
+            raise SeawallError(f"cannot write {output}: it is a folder")
+        # The file is replaced by one written beside it, unless it is a device or a pipe.
+        folder = output.resolve().parent
+        if (output.is_file() or not output.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise SeawallError(f"cannot write {output}: its folder is missing or read-only")
+        if output.is_file() and any(path and path.exists() and path.samefile(output) for path in inputs):
+            raise SeawallError(f"{output} is also an input; write to another file")
+    except OSError as error:
+        raise SeawallError(f"{error.filename}: {str(error.strerror).lower()}") from error
 
 
-def _settings(assignments: list[str]) -> dict[str, Any]:
+def _opened(path: Path) -> "Model":
+    with progress("Opening the model"):
+        from seawall.learn import load_model
+
+        return load_model(path)
+
+
+def _judged(model: "Model", rows: "DataFrame", data: list[Path]) -> tuple["DataFrame", list[str]]:
+    """The verdicts, and any drift."""
+    with progress("Judging", rows.height) as advance:
+        try:
+            return model.verdicts(rows, advance), model.drift(rows)
+        except SeawallError as error:
+            raise SeawallError(f"{some(data)}: {error}") from error
+
+
+def _settings(assignments: list[str]) -> dict[str, str]:
     settings = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals:
             raise BadParameter(f"{assignment!r} is not of the form STEP.SETTING=VALUE", param_hint="--set")
-        settings[name] = parse_value(text)
+        settings[name] = text
     return settings
 
 
@@ -94,17 +126,13 @@ def train(
     ordinary: Annotated[
         bool, Option("--ordinary", help="Take files without labels as ordinary traffic.")
     ] = False,
-    multiclass: Annotated[
-        bool, Option("--multiclass", help="Learn each label, not only attack or not.")
-    ] = False,
-    families: Annotated[bool, Option("--families", help="Learn a benchmark's families of attack.")] = False,
+    multiclass: Multiclass = False,
+    families: Families = False,
     label: Label = None,
     labels: Labels = None,
     normal: Normal = None,
-    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Use a column that would be left out.")
-    ] = None,
+    drop: Drop = None,
+    keep: Keep = None,
     selector: Annotated[
         str | None,
         Option(metavar="NAME", help="Swap the selector: an optimiser, ensemble, correlation or none."),
@@ -122,7 +150,7 @@ def train(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="STEP.SETTING=VALUE", help="Change one setting of a step.")
     ] = None,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
+    seed: Seed = 0,
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Run a tuner's trials in this many processes.")
     ] = None,
@@ -140,7 +168,7 @@ def train(
     seawall train flows.csv --label verdict --recipe edos-ml --classifier svm -o svm.model
     """
     settings = _settings(assignments or [])
-    check_output(output, [*data, *([labels] if labels else [])])
+    check_output(output, [*data, labels])
     if update and any([selector, classifier, tuner, without, settings, drop, keep]):
         raise BadParameter(
             "the model keeps its parts and columns; train it anew to change them", param_hint="--update"
@@ -148,10 +176,11 @@ def train(
 
     from seawall import learn
     from seawall.learn.datasets.loading import load_test_set
+    from seawall.learn.recipes import parse_value
     from seawall.outputs.scores import tell_calibration, tell_inputs
 
     if update:
-        old = learn.load_model(update)
+        old = _opened(update)
         if recipe not in ("default", old.recipe) or multiclass > old.multiclass or families > old.families:
             raise SeawallError(
                 f"{update} keeps its recipe and its kind of classes; train it anew to change them"
@@ -177,7 +206,7 @@ def train(
             classifier=classifier,
             tuner=tuner,
             without=without or (),
-            settings=settings,
+            settings={name: parse_value(text) for name, text in settings.items()},
             false_alarms=false_alarms,
             random_state=seed,
         )
@@ -204,7 +233,8 @@ def train(
             cluster=cluster,
         )
     tell_calibration(model)
-    learn.save_model(model, output)
+    with progress("Saving"):
+        learn.save_model(model, output)
     sizes = f"{model.rows:,} rows, {len(model.columns)} columns and {len(model.classes)} classes"
     print(printable(f"{output}: {model.recipe}, trained on {sizes}"))
 
@@ -224,24 +254,26 @@ def predict(
     """
     check_output(output, [model, *data])
 
-    from seawall.learn import load_model
     from seawall.learn.datasets.loading import load_rows
     from seawall.outputs.scores import tell_inputs, write_verdicts
 
-    loaded = load_model(model)
+    loaded = _opened(model)
     rows, whole, inputs = load_rows(data, loaded.columns)
     tell_inputs(inputs)
-    verdicts = loaded.verdicts(rows)
+    verdicts, drift = _judged(loaded, rows, data)
     if why:
-        verdicts = verdicts.with_columns(loaded.reasons(rows))
+        with progress("Finding reasons"):
+            verdicts = verdicts.with_columns(loaded.reasons(rows))
     write_verdicts(verdicts, whole, output)
     tell(f"{output}: {int(verdicts['attack'].sum()):,} of {verdicts.height:,} rows are attacks")
+    for sentence in drift:
+        tell(sentence)
 
 
 def evaluate(
     model: ModelFile,
     data: Data,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
     label: Label = None,
     labels: Labels = None,
     normal: Normal = None,
@@ -253,13 +285,13 @@ def evaluate(
     seawall evaluate kdd.model KDDTest+.txt
     """
     if report:
-        check_output(report, [model, *data])
+        check_output(report, [model, *data, labels])
 
     from seawall import learn
     from seawall.learn.datasets.loading import load_test_set
     from seawall.outputs.scores import describe_evaluation, tell_inputs
 
-    loaded = learn.load_model(model)
+    loaded = _opened(model)
     dataset = load_test_set(
         data,
         loaded.columns,
@@ -269,8 +301,10 @@ def evaluate(
         normal=[*loaded.normal, *(normal or ())],
     )
     tell_inputs(dataset.inputs)
-    result = learn.evaluate(loaded, dataset)
-    drift = loaded.drift(dataset.X)
+    verdicts, drift = _judged(loaded, dataset.X, data)
+    result = learn.evaluate(loaded, dataset, verdicts)
+    if len(result.labels) > 1 and result.auc is None:
+        tell("no label means ordinary traffic, so every row counts as an attack; --normal names one")
     if as_json:
         print(json.dumps(result.model_dump() | {"drift": drift}))
     else:
@@ -278,7 +312,7 @@ def evaluate(
     if report:
         from seawall.outputs.html.evaluation import write_report
 
-        write_report(result, loaded, dataset, report)
+        write_report(result, drift, loaded, dataset, report)
 
 
 def export(
@@ -294,8 +328,9 @@ def export(
 
     from seawall import learn
 
-    loaded = learn.load_model(model)
-    learn.export_onnx(loaded, output)
+    loaded = _opened(model)
+    with progress("Exporting"):
+        learn.export_onnx(loaded, output)
     print(
         printable(
             f"{output}: an input for each of {len(loaded.columns)} columns; outputs attack, score and label"

@@ -5,7 +5,20 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from seawall.cli.learning import Data, Label, Normal, Report, check_output
+from seawall.cli.learning import (
+    Data,
+    Drop,
+    Families,
+    Json,
+    Keep,
+    Label,
+    Labels,
+    Multiclass,
+    Normal,
+    Report,
+    Seed,
+    check_output,
+)
 
 
 def select(
@@ -33,20 +46,15 @@ def select(
         int, Option(min=1, metavar="N", help="How many subsets each optimiser scores.")
     ] = 1020,
     population: Annotated[int, Option(min=2, max=1000, metavar="N", help="Agents in a swarm.")] = 20,
-    multiclass: Annotated[
-        bool, Option("--multiclass", help="Tell each label apart, not only attack or not.")
-    ] = False,
-    families: Annotated[
-        bool, Option("--families", help="Tell a benchmark's families of attack apart.")
-    ] = False,
+    multiclass: Multiclass = False,
+    families: Families = False,
     label: Label = None,
+    labels: Labels = None,
     normal: Normal = None,
-    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Consider a column that would be left out.")
-    ] = None,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Drives every random choice.")] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    drop: Drop = None,
+    keep: Keep = None,
+    seed: Seed = 0,
+    as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Find the columns that best tell attacks apart, beside random search at the same budget.
@@ -66,7 +74,7 @@ def select(
             param_hint="--fitness",
         )
     if report:
-        check_output(report, data)
+        check_output(report, [*data, labels])
 
     from seawall.learn import load_dataset
     from seawall.learn.select.contest import hold_contest
@@ -76,6 +84,7 @@ def select(
     dataset = load_dataset(
         data,
         label=label,
+        labels=labels,
         multiclass=multiclass,
         families=families,
         normal=normal or (),

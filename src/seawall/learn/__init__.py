@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from seawall.learn.export import export_onnx as export_onnx
     from seawall.learn.metrics import evaluate as evaluate
     from seawall.learn.model import Model as Model
-    from seawall.learn.model_file import load_model as load_model
-    from seawall.learn.model_file import save_model as save_model
+    from seawall.learn.model.file import load_model as load_model
+    from seawall.learn.model.file import save_model as save_model
     from seawall.learn.optimize import minimize as minimize
     from seawall.learn.prepare import *  # noqa: F403
     from seawall.learn.recipes import recipe as recipe
@@ -29,7 +29,7 @@ _HOMES = {
         "export": "export_onnx",
         "metrics": "evaluate",
         "model": "Model",
-        "model_file": "load_model save_model",
+        "model.file": "load_model save_model",
         "optimize": "minimize",
         "prepare": """DistanceImputer DistinctColumns IntegerGrader LogCompressor PrincipalComponents
             TableEncoder""",
@@ -39,6 +39,7 @@ _HOMES = {
     }.items()
     for name in names.split()
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -48,4 +49,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return __all__

@@ -1,6 +1,6 @@
 """Finding a table's columns by name, whatever their order or spelling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
@@ -8,9 +8,16 @@ from seawall.errors import SeawallError
 from seawall.tables import column_key
 from seawall.words import some
 
+NOT_PLAIN = "neither numbers nor text"
+
 
 class DataError(SeawallError, ValueError):
     """Rows that cannot be learnt from or judged. It is a ValueError too, as scikit-learn expects."""
+
+
+def several(names: str | Sequence[str]) -> Sequence[str]:
+    """One name where a list was expected would be taken letter by letter."""
+    return [names] if isinstance(names, str) else names
 
 
 def find_columns(
@@ -34,3 +41,12 @@ def take_columns(
     if missing := [name for name in wanted if name not in found]:
         raise DataError(f"the model needs columns that are missing: {some(missing, 50)}")
     return pl.DataFrame([frame[spelling].alias(name) for name, spelling in found.items()])
+
+
+def is_plain(column: pl.Series) -> bool:
+    return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
+
+
+def require_plain(columns: Iterable[pl.Series]) -> None:
+    if odd := [column.name for column in columns if not is_plain(column)]:
+        raise DataError(f"these columns hold {NOT_PLAIN}: {some(odd, 12)}")

@@ -145,6 +145,7 @@ def evaluate(model: Model, data: Dataset, verdicts: pl.DataFrame | None = None) 
     names, counts, class_errors = model.classes, binary, None
     if model.multiclass:
         actual = spell_alike(data.families if model.families else data.labels, names)
+        data.require_classes(actual.n_unique())
         names = sorted({*names, *actual.unique()})
         codes = [side.cast(pl.Enum(names)).to_physical().to_numpy() for side in (actual, verdicts["label"])]
         class_errors = error_statistics(*codes)

@@ -1,5 +1,6 @@
 """Recipes: named pipelines over the shared parts. docs/methods.md has the papers behind them."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,7 @@ from seawall.learn.classify import (
     SwarmTuner,
 )
 from seawall.learn.classify.base import require
+from seawall.learn.columns import several
 from seawall.learn.optimize import OPTIMIZERS
 from seawall.learn.prepare import (
     DistanceImputer,
@@ -34,8 +36,8 @@ from seawall.learn.prepare import (
     PrincipalComponents,
     TableEncoder,
 )
-from seawall.learn.rates_selector import TwoClassRatesSelector
 from seawall.learn.select import CorrelationSelector, EnsembleSelector, SwarmSelector
+from seawall.learn.select.rates import TwoClassRatesSelector
 
 _NEIGHBOURS = KNeighborsClassifier(5, algorithm="brute")
 CLASSIFIERS: Mapping[str, Any] = {
@@ -138,7 +140,7 @@ def recipe(
     `false_alarms` is the share of ordinary rows that the default may flag.
     """
     steps = _steps(RECIPES[_one_of("recipe", name, RECIPES)], selector, classifier, tuner)
-    for step in dict.fromkeys(without):
+    for step in dict.fromkeys(several(without)):
         del steps[
             _one_of("step to leave out", step, [key for key in steps if key not in ("encode", "classify")])
         ]
@@ -163,6 +165,14 @@ def set_budget(pipeline: Any, false_alarms: float | None) -> None:
     if not isinstance(pipeline[-1], GuardClassifier):
         raise SeawallError("only the default recipe's classifier, guard, keeps to a budget of false alarms")
     _change({"classify": pipeline[-1]}, "classify.false_alarms", false_alarms)
+
+
+def parse_value(text: str) -> Any:
+    """A setting as people type it: a number, truth value, `none` or list, and otherwise the text."""
+    try:
+        return json.loads({"none": "null", "true": "true", "false": "false"}.get(text.lower(), text))
+    except ValueError:
+        return text
 
 
 def _steps(base: Recipe, selector: str | None, classifier: str | None, tuner: str | None) -> dict[str, Any]:

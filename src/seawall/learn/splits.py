@@ -5,10 +5,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-
-from seawall.learn.select.sampling import stratified_sample
+from sklearn.utils import check_random_state
 
 Rows = NDArray[np.intp]
+# Enough for a rare class to win votes and to have an error rate, however rare it is in the table.
+_ROWS_PER_CLASS = 30
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from any of scikit-learn's forms of `random_state`."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+
+
+def stratified_sample(labels: Rows, size: int, rng: np.random.Generator) -> list[Rows]:
+    """About `size` rows in all, as a shuffled array for each class. No class is left out."""
+    counts = np.bincount(labels)
+    floors = np.minimum(counts, np.clip(size // (2 * len(counts)), 2, _ROWS_PER_CLASS))
+    spare = counts - floors
+    share = np.clip((size - floors.sum()) / max(spare.sum(), 1), 0, 1)
+    quotas = floors + np.diff(np.round(spare.cumsum() * share), prepend=0).astype(np.intp)
+    members = np.split(np.argsort(labels, kind="stable"), counts.cumsum()[:-1])
+    return [rng.choice(rows, quota, replace=False) for rows, quota in zip(members, quotas, strict=True)]
 
 
 def draw_seed(random: np.random.Generator) -> int:

@@ -1,31 +1,34 @@
 """Fitting a pipeline to a data set."""
 
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from seawall.console import tell
+from seawall.console import progress, tell
 from seawall.errors import SeawallError
-from seawall.learn.classify import GuardClassifier
+from seawall.learn.classify import GuardClassifier, NetworkClassifier
 from seawall.learn.classify.tuning import Tuner
-from seawall.learn.columns import DataError, take_columns
+from seawall.learn.columns import DataError, several, take_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import gives_away
 from seawall.learn.datasets.loading import Dataset
 from seawall.learn.features import FEATURES
 from seawall.learn.model import Model
+from seawall.learn.model.sample import SAMPLE_ROWS, Sample
 from seawall.learn.recipes import set_budget
-from seawall.learn.sample import SAMPLE_ROWS, Sample
+from seawall.learn.select.base import TableSelector
 from seawall.learn.workers import learners
 from seawall.words import some
 
 MAX_COPIES = 20
-_MAX_CLASSES = 200
+_WITH_A_BAR = (GuardClassifier, NetworkClassifier, TableSelector, Tuner)
 
 
 def _fit(pipeline: Any, data: Dataset, workers: int | None, cluster: str | None) -> int:
@@ -35,6 +38,8 @@ def _fit(pipeline: Any, data: Dataset, workers: int | None, cluster: str | None)
         check_classes(data)
     else:
         tell("no row is an attack, so the model learns ordinary traffic alone")
+    if attack.all():
+        tell("no label means ordinary traffic, so every row will be called an attack; --normal names one")
     if isinstance(pipeline[-1], GuardClassifier) and set(data.X.columns) <= set(FEATURES):
         # The flows of one minute share their context, so random folds would flatter the threshold.
         pipeline[-1].set_params(in_order=True)
@@ -44,13 +49,25 @@ def _fit(pipeline: Any, data: Dataset, workers: int | None, cluster: str | None)
     if excess := data.X.height - len(rows):
         tell(f"{excess:,} rows left out as more than {MAX_COPIES} copies of the same row")
     try:
-        with _spread(pipeline, workers, cluster) as where:
-            pipeline.fit(_only(data.X, rows), pl.Series(data.label_column, data.y[rows]), **where)
+        with _spread(pipeline, workers, cluster) as where, warnings.catch_warnings():
+            # It was said above, in the command's terms.
+            warnings.filterwarnings("ignore", "no class is ordinary")
+            _fit_steps(pipeline, _only(data.X, rows), pl.Series(data.label_column, data.y[rows]), where)
         # Some classifiers find out only when they predict that they were given too few rows.
         pipeline.predict_proba(data.X.head(1))
     except (ValueError, TypeError) as error:
-        raise DataError(f"cannot train on these {len(rows):,} rows: {error}") from error
+        raise DataError(f"{data.source}: cannot train on these {len(rows):,} rows: {error}") from error
     return len(rows)
+
+
+def _fit_steps(pipeline: Any, X: Any, y: pl.Series, keywords: dict[str, Any]) -> None:
+    """As `pipeline.fit`, with a bar for each step that shows none of its own."""
+    for name, step in pipeline.steps:
+        with nullcontext() if isinstance(step, _WITH_A_BAR) else progress(f"Fitting the step {name}"):
+            if step is pipeline[-1]:
+                step.fit(X, y, **keywords)
+            else:
+                X = Pipeline([(name, step)]).fit_transform(X, y)
 
 
 @contextmanager
@@ -60,7 +77,7 @@ def _spread(pipeline: Any, workers: int | None, cluster: str | None) -> Iterator
         yield {}
     elif isinstance(pipeline[-1], Tuner):
         with learners(cluster, workers) as client:
-            yield {f"{pipeline.steps[-1][0]}__client": client}
+            yield {"client": client}
     else:
         tell("workers run a tuner's trials, and this recipe has no tuner, so it trains here")
         yield {}
@@ -81,9 +98,13 @@ def train(
 
     A tuner's trials run on that many Dask `workers` of this machine, or on those of the scheduler at `cluster`.
     """
+    if not isinstance(pipeline, Pipeline):
+        pipeline = Pipeline([("classify", pipeline)])
+    if not hasattr(pipeline, "predict_proba"):
+        raise SeawallError(f"a model needs scores, and {type(pipeline[-1]).__name__} has no predict_proba")
     rows = _fit(pipeline, data, workers, cluster)
     sample = _as_sample(data, seed).trimmed(SAMPLE_ROWS)
-    return Model(pipeline, data.X.columns, recipe, data.label_column, normal, families, rows, sample)
+    return Model(pipeline, data.X.columns, recipe, data.label_column, several(normal), families, rows, sample)
 
 
 def update(
@@ -123,7 +144,7 @@ def _only(X: pl.DataFrame, rows: np.ndarray[Any, Any]) -> pl.DataFrame:
 
 def check_classes(data: Dataset) -> None:
     classes = pl.Series(data.y).n_unique()
-    where = f"the label column {data.label_column}"
+    where = f"{data.source}: the label column {data.label_column}"
     labels = some(data.labels.unique(maintain_order=True).to_list(), 12)
     if classes == 1 and is_attack(data.labels).all():
         raise DataError(
@@ -132,8 +153,7 @@ def check_classes(data: Dataset) -> None:
         )
     if classes == 1:
         raise DataError(f"{where} holds one class only ({labels}): training needs attacks too")
-    if classes > _MAX_CLASSES:
-        raise DataError(f"{where} holds {classes:,} different values, too many to be classes: {labels}")
+    data.require_classes(classes)
 
 
 def without_excess_copies(data: Dataset) -> np.ndarray[Any, Any]:

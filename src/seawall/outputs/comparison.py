@@ -8,6 +8,7 @@ from seawall.console import printable
 from seawall.learn.compare.contenders import MAJORITY, TREES
 from seawall.learn.compare.protocols import PROTOCOLS
 from seawall.learn.compare.results import Comparison, Entry, Run, Test
+from seawall.learn.datasets.labels import is_attack_label
 from seawall.outputs.columns import aligned
 from seawall.words import count, number, percent, size
 
@@ -41,6 +42,11 @@ def setting(result: Comparison) -> str:
 
 def shown_figures(result: Comparison) -> list[str]:
     tested = {test.figure for test in result.tests}
+    labels = (entry.label for run in result.results[0].runs for entry in run.test.labels)
+    sides = set(map(is_attack_label, set(labels)))
+    # Without rows of a side, its figures are 0/0 and would read as a failure, or as a perfect score.
+    tested -= set() if True in sides else {"precision", "recall", "f1"}
+    tested -= set() if False in sides else {"precision", "false_positive_rate", "f1"}
     return [figure for figure in FIGURE_NAMES if figure in tested]
 
 

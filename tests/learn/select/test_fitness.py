@@ -4,8 +4,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import minmax_scale
 
 from seawall.learn.select.fitness import Ballot, Fitness, error_fitness, rates_fitness
-from seawall.learn.select.sampling import voters_and_judged
 from seawall.learn.select.table import LabelledTable
+from seawall.learn.select.wrapper import voters_and_judged
 
 TRUTH = np.repeat([0, 1], 10)
 ONE_OF_EACH_WRONG = np.where(np.arange(20) % 10 == 0, 1 - TRUTH, TRUTH)

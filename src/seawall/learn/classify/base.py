@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from seawall.errors import SeawallError
 from seawall.learn.columns import DataError
-from seawall.learn.select.sampling import generator
+from seawall.learn.splits import generator
 
 Matrix = NDArray[np.floating[Any]]
 Codes = NDArray[np.intp]

@@ -7,7 +7,7 @@ from sklearn.cluster import Birch, KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
 from seawall.learn.classify.base import Classifier, Codes, Matrix
-from seawall.learn.ranges import COUNT, POSITIVE
+from seawall.learn.constraints import COUNT, POSITIVE
 from seawall.learn.splits import draw_seed
 
 

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from seawall.learn.classify.base import Classifier, Codes, Matrix
 from seawall.learn.classify.parzen import kernel_probabilities
-from seawall.learn.ranges import COUNT
+from seawall.learn.constraints import COUNT
 from seawall.learn.splits import at_most, holdout
 
 _SURVEY_ROWS = 40_000

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from seawall.compiled import kernel
 from seawall.learn.classify.base import Classifier, Codes, Matrix, require
-from seawall.learn.ranges import COUNT, NOT_NEGATIVE, POSITIVE
+from seawall.learn.constraints import COUNT, NOT_NEGATIVE, POSITIVE
 from seawall.learn.splits import draw_seed
 
 _NODE = np.dtype([("feature", "i4"), ("left", "i4"), ("right", "i4"), ("value", "f8")])

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from seawall.learn.classify.base import Classifier, Codes, Matrix, require
-from seawall.learn.ranges import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
+from seawall.learn.constraints import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
 from seawall.learn.splits import draw_seed, holdout
 
 ARCHITECTURES = ("acnn", "bigru", "cnn", "cnn-lstm", "lstm", "lstm-bigru", "rnn")

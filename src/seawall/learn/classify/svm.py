@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.svm import SVC
 
 from seawall.learn.classify.base import Classifier, Codes, Matrix
-from seawall.learn.ranges import COUNT, POSITIVE
+from seawall.learn.constraints import COUNT, POSITIVE
 from seawall.learn.splits import at_most
 
 

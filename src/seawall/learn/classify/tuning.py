@@ -1,6 +1,8 @@
 """Choosing a classifier's settings on its training rows, then training the winner in full."""
 
+import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, redirect_stderr
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,10 +16,9 @@ from seawall.cluster import as_finished
 from seawall.console import progress
 from seawall.learn.classify.base import Classifier, Codes, Matrix, require
 from seawall.learn.classify.network import DESCENTS, NetworkClassifier
+from seawall.learn.constraints import COUNT
 from seawall.learn.optimize import OPTIMIZERS, Choice, Dimension, Linear, Log, decode, minimize
-from seawall.learn.ranges import COUNT
-from seawall.learn.select.sampling import generator
-from seawall.learn.splits import Rows, at_most, draw_seed, folds, holdout
+from seawall.learn.splits import Rows, at_most, draw_seed, folds, generator, holdout
 from seawall.learn.workers import one_thread
 
 NETWORK_SPACE: Mapping[str, Dimension] = {
@@ -35,9 +36,11 @@ Trial = Callable[[], float]
 
 
 def _accuracy(candidate: Any, training: tuple[Matrix, Codes], validation: tuple[Matrix, Codes]) -> float:
-    if any(isinstance(part, NetworkClassifier) for part in (candidate, *candidate.get_params().values())):
+    network = any(isinstance(it, NetworkClassifier) for it in (candidate, *candidate.get_params().values()))
+    if network:
         require("torch", "deep")
-    with one_thread():
+    # A network's own bar would fight the tuner's for the line.
+    with one_thread(), redirect_stderr(io.StringIO()) if network else nullcontext():
         return float(candidate.fit(*training).score(*validation))
 
 

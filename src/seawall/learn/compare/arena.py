@@ -6,14 +6,15 @@ from typing import Self
 
 import numpy as np
 
+from seawall.console import progress
 from seawall.errors import SeawallError
-from seawall.learn.columns import DataError
+from seawall.learn.columns import DataError, several
 from seawall.learn.compare import audit
 from seawall.learn.compare.protocols import PROTOCOLS, Deck, Split
 from seawall.learn.compare.results import Audit
 from seawall.learn.compare.trial import Trial
 from seawall.learn.datasets.labels import is_attack
-from seawall.learn.datasets.loading import Dataset, Paths, load_counterpart, load_dataset
+from seawall.learn.datasets.loading import Dataset, OnePath, Paths, load_counterpart, load_dataset
 from seawall.learn.splits import at_most
 from seawall.words import count, some
 
@@ -63,6 +64,7 @@ def set_up(
     multiclass: bool = False,
     families: bool = False,
     label: str | None = None,
+    labels: OnePath | None = None,
     normal: Sequence[str] = (),
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
@@ -73,7 +75,7 @@ def set_up(
     The keywords are the options of `seawall compare`, and `withhold` is its `--family`.
     """
     split = split or ("family" if withhold else "time" if time else None)
-    if test and split:
+    if test is not None and split:
         raise SeawallError("test files make the split, so they go with no other kind of split")
     if split and not (split in PROTOCOLS and PROTOCOLS[split].deal):
         known = ", ".join(name for name, protocol in PROTOCOLS.items() if protocol.deal)
@@ -81,6 +83,7 @@ def set_up(
     rows = load_dataset(
         data,
         label=label,
+        labels=labels,
         multiclass=multiclass,
         families=families,
         normal=normal,
@@ -90,15 +93,18 @@ def set_up(
     )
     if len(set(is_attack(rows.labels.unique()))) < 2:
         raise DataError(
-            f"a comparison needs attacks and normal rows, and the label column {rows.label_column} holds "
-            f"only {some(rows.labels.unique().sort().to_list(), 12)}. "
+            f"{rows.source}: a comparison needs attacks and normal rows, and the label column "
+            f"{rows.label_column} holds only {some(rows.labels.unique().sort().to_list(), 12)}. "
             "The labels normal, benign and 0 mean no attack; --normal names another"
         )
-    rows = audit.without_label_copies(rows, keep)
-    if test:
-        arena = _given_split(*load_counterpart(test, rows, label=label, normal=normal), runs, seed, families)
-    else:
-        arena = _own_splits(rows, split or "random", runs, withhold, seed, families)
+    with progress("Looking for copies of the label"):
+        rows = audit.without_label_copies(rows, several(keep))
+    parts = None if test is None else load_counterpart(test, rows, label=label, normal=normal, labels=labels)
+    with progress("Splitting"):
+        if parts:
+            arena = _given_split(*parts, runs, seed, families)
+        else:
+            arena = _own_splits(rows, split or "random", runs, several(withhold), seed, families)
     return arena.sampled(sample) if sample else arena
 
 

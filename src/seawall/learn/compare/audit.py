@@ -11,8 +11,7 @@ from seawall.learn.columns import find_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import copies_label
 from seawall.learn.datasets.loading import Dataset
-from seawall.learn.select.sampling import stratified_sample
-from seawall.learn.splits import Rows
+from seawall.learn.splits import Rows, stratified_sample
 from seawall.tables import join_columns
 
 GIVE_AWAY = 0.95

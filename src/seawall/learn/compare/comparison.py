@@ -45,7 +45,7 @@ def compare(
     done = {}
     with ExitStack() as stack:
         if cluster:
-            finished = as_finished(stack.enter_context(learners(cluster, workers)), trials)
+            finished = as_finished(stack.enter_context(learners(cluster, None)), trials)
         else:
             finished = _run_here(trials, min(workers or min(cpu_count(), _USUAL_WORKERS), len(jobs)))
         advance = stack.enter_context(progress("Comparing", len(jobs)))

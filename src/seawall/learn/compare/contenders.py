@@ -9,9 +9,9 @@ from sklearn.pipeline import Pipeline
 from seawall.errors import SeawallError
 from seawall.learn.classify import GuardClassifier
 from seawall.learn.classify.tuning import Tuner
-from seawall.learn.recipes import recipe, set_budget
+from seawall.learn.columns import several
+from seawall.learn.recipes import parse_value, recipe, set_budget
 from seawall.learn.select import SwarmSelector
-from seawall.learn.settings import parse_value
 
 MAJORITY, TREES = "majority", "trees"
 _PARTS = ("selector", "classifier", "tuner")
@@ -47,7 +47,11 @@ def build(name: str, seed: int = 0, false_alarms: float | None = None) -> Any:
 
 def line_up(recipes: Sequence[str]) -> list[str]:
     """The recipes, each checked, and after them the two that every comparison has."""
-    names = [*dict.fromkeys(name for name in recipes if name not in (TREES, MAJORITY)), TREES, MAJORITY]
+    names = [
+        *dict.fromkeys(name for name in several(recipes) if name not in (TREES, MAJORITY)),
+        TREES,
+        MAJORITY,
+    ]
     for name in names:
         build(name)
     return names

@@ -3,8 +3,8 @@
 from pydantic import BaseModel, Field
 
 from seawall.inputs import Input
-from seawall.learn.inspection import Insides
 from seawall.learn.metrics import Evaluation
+from seawall.learn.model.inspection import Insides
 
 
 class Figures(BaseModel):

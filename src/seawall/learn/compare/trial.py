@@ -14,10 +14,10 @@ from seawall.errors import SeawallError
 from seawall.learn.compare.contenders import MAJORITY, build
 from seawall.learn.compare.results import Run
 from seawall.learn.datasets.loading import Dataset
-from seawall.learn.inspection import inspect
 from seawall.learn.metrics import evaluate
 from seawall.learn.model import Model
-from seawall.learn.model_file import save_model
+from seawall.learn.model.file import save_model
+from seawall.learn.model.inspection import inspect
 from seawall.learn.training import train
 from seawall.learn.workers import one_thread
 

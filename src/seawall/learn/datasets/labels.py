@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from seawall.learn.columns import several
 from seawall.learn.datasets.benchmarks import Benchmark
 from seawall.tables import as_text
 
@@ -28,7 +29,9 @@ def tidy_labels(column: pl.Series, benchmark: Benchmark, normal: Sequence[str] =
     labels = labels.str.normalize("NFKC")
     if benchmark.blank_is_normal and column.name.casefold() == benchmark.labels[0]:
         labels = labels.fill_null("Normal")
-    listed = labels.str.to_lowercase().is_in([word.lower() for word in normal])
+    listed = labels.str.to_lowercase().is_in(
+        [word.lower() for word in as_text(pl.Series(several(normal), strict=False))]
+    )
     return labels.set(listed.fill_null(False), NORMAL).alias("label")
 
 

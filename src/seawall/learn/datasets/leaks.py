@@ -33,8 +33,6 @@ _MOST_CLASS_CODES = 20
 def leak_reason(column: pl.Series, attack: pl.Series | None, benchmark: Benchmark) -> str | None:
     """Why a column must not be a feature, if it must not."""
     key = column_key(column.name)
-    if column.dtype not in (pl.Float64, pl.String):
-        return "neither numbers nor text"
     if not column.count():
         return "empty"
     if benchmark.marks and key in map(column_key, benchmark.labels):

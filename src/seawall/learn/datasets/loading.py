@@ -1,30 +1,51 @@
 """From files to features and labels."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.inputs import Input
-from seawall.learn.columns import DataError, find_columns, take_columns
+from seawall.learn.columns import (
+    NOT_PLAIN,
+    DataError,
+    find_columns,
+    is_plain,
+    require_plain,
+    several,
+    take_columns,
+)
 from seawall.learn.datasets.benchmarks import PLAIN_TABLE, Benchmark, recognise
 from seawall.learn.datasets.clock import read_times
 from seawall.learn.datasets.labels import NORMAL, families_of, is_attack, spell_alike, tidy_labels
 from seawall.learn.datasets.leaks import leak_reason, repeated_ids
-from seawall.learn.datasets.ranges import Ranges
-from seawall.learn.datasets.traffic import is_traffic, read_together
+from seawall.learn.datasets.ranges import Ranges, is_ranges
+from seawall.learn.datasets.traffic import Traffic, is_traffic, read_together
 from seawall.learn.features import CONTEXT, FEATURES
-from seawall.tables import column_key, join_columns, read_table
+from seawall.tables import Table, as_table, column_key, join_columns, read_table
 from seawall.words import count, some
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+OnePath = str | os.PathLike[str]
+
+
+class Frame(Protocol):
+    """A pandas or Polars data frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Paths = OnePath | Sequence[OnePath] | Frame
+_MAX_CLASSES = 200
 _TRAFFIC = Benchmark("traffic", marks=(), labels=("label",))
 
 
@@ -45,6 +66,20 @@ class Dataset:
     inputs: list[Input]
     times: pl.Series | None = field(default=None, repr=False)
 
+    @property
+    def source(self) -> str:
+        """The files, for a message."""
+        return some([file.path for file in self.inputs]) or "the data"
+
+    def require_classes(self, distinct: int) -> None:
+        """Refuse a label column of that many values, if they are too many to be classes."""
+        if distinct > _MAX_CLASSES:
+            labels = some(self.labels.unique(maintain_order=True).to_list(), 12)
+            raise DataError(
+                f"{self.source}: the label column {self.label_column} holds {distinct:,} different values, "
+                f"too many to be classes: {labels}"
+            )
+
     def take(self, rows: NDArray[np.intp]) -> Self:
         times = None if self.times is None else self.times[rows]
         labels, families = self.labels[rows], self.families[rows]
@@ -56,7 +91,7 @@ class Dataset:
         features = pl.DataFrame([column for column in self.X if column.name not in reasons])
         if not features.width:
             left_out = some([f"{name} ({reason})" for name, reason in dropped.items()], 12)
-            raise DataError(f"{self.inputs[0].path}: no column is left to learn from; dropped: {left_out}")
+            raise DataError(f"{self.source}: no column is left to learn from; dropped: {left_out or 'none'}")
         return replace(self, X=features, dropped=dropped)
 
 
@@ -66,6 +101,7 @@ class _File:
     whole: pl.Series
     benchmark: Benchmark
     account: Input
+    times: pl.Series | None = None
 
 
 def load_dataset(
@@ -79,50 +115,58 @@ def load_dataset(
     keep: Sequence[str] = (),
     time: str | bool = False,
     ordinary: bool = False,
-    labels: str | os.PathLike[str] | None = None,
+    labels: OnePath | None = None,
 ) -> Dataset:
-    """Load labelled files or folders as one table, without the columns that give the answer away.
+    """Load labelled files, folders or a data frame as one table, without the columns that give the answer away.
 
     `label` names the label column, and `normal` adds to the labels that mean no attack.
     `drop` and `keep` overrule the choice of columns. `time` reads the rows' times: from the column that
     it names, or if it is True from the one that holds them. With `ordinary`, a file without labels holds
     ordinary traffic. `labels` is a table of time ranges and addresses that labels captures and flow logs.
+    Without it, a `labels.csv` of that kind labels the logs in its folder.
     """
-    files = _open_all(
-        paths, own_columns=column_key(label or "label") != "label", labels=Path(labels) if labels else None
-    )
+    files = _open_all(paths, own_columns=column_key(label or "label") != "label", labels=labels)
     label_column, names, groups = _take_labels(
         files, [label] if label else [], normal, must=bool(label), ordinary=ordinary
     )
     frame, unshared = _common_columns(files)
-    kept, unwanted = (_named(names, [*frame.columns, *unshared]) for names in (keep, drop))
+    kept, unwanted = (_named(several(names), [*frame.columns, *unshared]) for names in (keep, drop))
     attack = is_attack(names)
     y = groups if families else names if multiclass else attack.cast(pl.Int64)
     data = Dataset(frame, y.to_numpy(), names, groups, label_column, unshared, [f.account for f in files])
     clock = time if isinstance(time, str) else None
     if time:
-        data.times = pl.concat([read_times(f.frame, clock, f.benchmark, f.account.path) for f in files])
-    reasons = {column.name: leak_reason(column, attack, files[0].benchmark) for column in frame}
+        data.times = pl.concat([_times(file, clock) for file in files])
+    with progress("Looking for leaks"):
+        reasons = {column.name: leak_reason(column, attack, files[0].benchmark) for column in frame}
     reasons |= dict.fromkeys(find_columns(frame.columns, [clock] if clock else []).values(), "time")
     reasons |= dict.fromkeys(unwanted.intersection(frame.columns), "by request")
     data = data.without({name: reason for name, reason in reasons.items() if reason and name not in kept})
     return data.without({name: "row id" for name in repeated_ids(data.X) if name not in kept})
 
 
+def _times(file: _File, column: str | None) -> pl.Series:
+    if file.times is None:
+        return read_times(file.frame, column, file.benchmark, file.account.path)
+    if column:
+        raise DataError(
+            f"{file.account.path}: flows are timed by their ends; use --split time without --time"
+        )
+    return file.times
+
+
 def load_counterpart(
-    paths: Paths, training: Dataset, *, label: str | None, normal: Sequence[str]
+    paths: Paths,
+    training: Dataset,
+    *,
+    label: str | None,
+    normal: Sequence[str],
+    labels: OnePath | None = None,
 ) -> tuple[Dataset, Dataset]:
     """Test rows for `training`, perhaps from another data set. Both come back with the columns they share."""
     columns = training.X.columns
-    files = _open_for(paths, columns)
-    for file in files:
-        shared = list(find_columns(file.frame.columns, columns, file.benchmark.key))
-        if len(shared) * 2 <= len(columns):
-            lacking = some([name for name in columns if name not in shared], 12)
-            raise DataError(
-                f"{file.account.path} is not laid out like {training.inputs[0].path}: it lacks {lacking}"
-            )
-        columns = shared
+    files = _open_for(paths, columns, labels)
+    columns = _shared(files, columns, like=training.inputs[0].path)
     unshared = {name: "not in the test data" for name in training.X.columns if name not in columns}
     return training.without(unshared), _test_set(files, columns, label, training.label_column, normal)
 
@@ -135,7 +179,7 @@ def load_test_set(
     usual_label: str,
     normal: Sequence[str],
     ordinary: bool = False,
-    labels: Path | None = None,
+    labels: OnePath | None = None,
 ) -> Dataset:
     """Load labelled rows for a model that takes `columns` and was trained with `usual_label`."""
     files = _open_for(paths, columns, labels)
@@ -153,72 +197,115 @@ def _test_set(
     label_column, labels, groups = _take_labels(
         files, [label or usual_label], normal, must=bool(label), ordinary=ordinary
     )
-    features = _join([_take(file, columns) for file in files])
+    features = _features(files, columns)
     attack = is_attack(labels).cast(pl.Int64).to_numpy()
     return Dataset(features, attack, labels, groups, label_column, {}, [file.account for file in files])
 
 
 def load_rows(paths: Paths, columns: Sequence[str]) -> tuple[pl.DataFrame, pl.Series, list[Input]]:
     """The given columns of every whole row, and for each input row whether it was whole."""
-    files = _open_for(paths, columns)
-    features = _join([_take(file, columns) for file in files])
-    return features, pl.concat([file.whole for file in files]), [file.account for file in files]
+    files = _open_for(paths, columns, unlabelled=True)
+    return (
+        _features(files, columns),
+        pl.concat([file.whole for file in files]),
+        [file.account for file in files],
+    )
 
 
-def _open_for(paths: Paths, columns: Sequence[str], labels: Path | None = None) -> list[_File]:
+def _open_for(
+    paths: Paths, columns: Sequence[str], labels: OnePath | None = None, *, unlabelled: bool = False
+) -> list[_File]:
     """For a model that takes `columns`."""
     of_flows = set(columns) <= set(FEATURES)
-    return _open_all(
-        paths, own_columns=not of_flows, any_log=of_flows and bool({*columns} & {*CONTEXT}), labels=labels
-    )
+    any_log = of_flows and bool({*columns} & {*CONTEXT})
+    return _open_all(paths, own_columns=not of_flows, any_log=any_log, labels=labels, unlabelled=unlabelled)
 
 
 def _open_all(
-    paths: Paths, *, own_columns: bool, any_log: bool = False, labels: Path | None = None
+    paths: Paths,
+    *,
+    own_columns: bool,
+    any_log: bool = False,
+    labels: OnePath | None,
+    unlabelled: bool = False,
 ) -> list[_File]:
     """A table that is also a flow log gives its columns with `own_columns`, and flow features with `any_log`."""
-    names: list[str] = []
+    if hasattr(paths, "columns"):
+        # Imported here, so that loading files does not wait for scikit-learn.
+        from seawall.learn.prepare.encoding import as_frame
+
+        return [_from_table(as_table(as_frame(paths), Input("the data frame")))]
+    try:
+        listed = _listed(paths, labels)
+    except OSError as error:
+        raise SeawallError(f"{error.filename}: {str(error.strerror).lower()}") from error
+    tables = {
+        name: None if labels else _open_unless_traffic(name, own_columns, any_log or bool(beside))
+        for name, beside in listed
+    }
+    ranges = cache(Ranges)
+    logs = {
+        name: ranges(os.fspath(given)) if (given := labels or beside) and not unlabelled else None
+        for name, beside in listed
+        if not tables[name]
+    }
+    traffic = read_together(logs, overrule=bool(labels)) if logs else {}
+    return [replace(table) if (table := tables[name]) else _as_file(traffic[name]) for name, _ in listed]
+
+
+def _listed(paths: OnePath | Sequence[OnePath], labels: OnePath | None) -> list[tuple[str, Path | None]]:
+    """Each file of data, with the nearest table of ranges in the folder that it was found in."""
+    listed: list[tuple[Path, Path | None]] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        inside = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
-        if not inside:
-            raise SeawallError(f"{path}: the folder holds no files")
-        names += map(str, inside)
-    if labels and labels.is_file():
-        # The table of labels often lies in the folder that it describes.
-        names = [name for name in names if not (Path(name).exists() and labels.samefile(name))]
-    if not names:
+        inside = _inside(path) if path.is_dir() else [path]
+        tables = {file.parent: file for file in inside if len(inside) > 1 and is_ranges(file)}
+        listed += [
+            (file, next((tables[folder] for folder in file.parents if folder in tables), None))
+            for file in inside
+            if tables.get(file.parent) != file
+        ]
+    if labels and Path(labels).is_file():
+        listed = [(file, it) for file, it in listed if not (file.exists() and file.samefile(labels))]
+    if not listed:
         raise SeawallError("no files were given")
-    tables = {name: None if labels else _open_unless_traffic(name, own_columns, any_log) for name in names}
-    logs = [name for name, table in tables.items() if not table]
-    traffic = dict(
-        zip(logs, read_together(logs, Ranges(labels) if labels else None) if logs else (), strict=True)
-    )
-    return [replace(table) if (table := tables[name]) else _as_file(*traffic[name]) for name in names]
+    return [(str(file), table) for file, table in listed]
+
+
+def _inside(folder: Path) -> list[Path]:
+    """Hidden folders hold no data, and a notebook's hold copies of it."""
+    files = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if not any(part.startswith(".") for part in file.relative_to(folder).parts) and file.is_file()
+    ]
+    if not files:
+        raise SeawallError(f"{folder}: the folder holds no files")
+    return files
 
 
 def _open_unless_traffic(path: str, own_columns: bool, any_log: bool) -> _File | None:
-    try:
+    with _naming(path):
         # A pipe can be read only once, so it has to be a table.
         if not (Path(path).is_file() and is_traffic(path, any_log=any_log)):
-            return _open_table(path)
-    except SeawallError as error:
-        raise SeawallError(f"{path}: {error}") from error
+            return _from_table(read_table(path))
     with suppress(SeawallError):
-        return _open_table(path) if own_columns else None
+        return _from_table(read_table(path)) if own_columns else None
     return None
 
 
-def _as_file(frame: pl.DataFrame, account: Input) -> _File:
-    return _File(frame, pl.repeat(True, frame.height, eager=True), _TRAFFIC, account)
+def _as_file(traffic: Traffic) -> _File:
+    whole = pl.repeat(True, traffic.frame.height, eager=True)
+    return _File(traffic.frame, whole, _TRAFFIC, traffic.account, traffic.times)
 
 
-def _open_table(path: str) -> _File:
-    table = read_table(path)
+def _from_table(table: Table) -> _File:
     benchmark, frame = recognise(table)
     account = table.account
     account.format = benchmark.name
     part = benchmark.parts.get(frame.height)
-    if part and any(other[:4] in Path(path).name.lower() for other in set(benchmark.parts.values()) - {part}):
+    if part and any(
+        other[:4] in Path(account.path).name.lower() for other in set(benchmark.parts.values()) - {part}
+    ):
         account.notes.append(
             f"by its {frame.height:,} rows this is the official {part} set, despite its name"
         )
@@ -259,6 +346,8 @@ def _take_labels(
         if ordinary and not find_columns(file.frame.columns, candidates):
             file.frame = file.frame.with_columns(pl.lit(NORMAL).alias(preferred[0] if must else "label"))
         name = _label_column(file, candidates, must=must)
+        with _naming(file.account.path):
+            require_plain([file.frame[name]])
         tidy = tidy_labels(file.frame[name], file.benchmark, normal)
         if tidy.null_count() == len(tidy):
             raise DataError(f"{file.account.path}: the label column {name} is empty")
@@ -266,6 +355,7 @@ def _take_labels(
         if tidy.has_nulls():
             file.account.use(-tidy.null_count())
             file.account.skip("no label", tidy.null_count())
+            file.times = None if file.times is None else file.times.filter(tidy.is_not_null())
             file.frame, tidy = file.frame.filter(tidy.is_not_null()), tidy.drop_nulls()
         names.append(name)
         labels.append(tidy)
@@ -283,33 +373,47 @@ def _label_column(file: _File, candidates: list[str], *, must: bool) -> str:
     raise DataError(f"{file.account.path}: {problem}. Its columns: {some(file.frame.columns, 100)}")
 
 
-def _common_columns(files: list[_File]) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The columns that all files share. Any other would tell the model which file a row is from."""
-    names = files[0].frame.columns
-    for file in files[1:]:
+def _shared(files: list[_File], names: list[str], like: str) -> list[str]:
+    """Those of the `names` that every file has. A file that lacks half of them is another kind of table."""
+    for file in files:
         shared = list(find_columns(file.frame.columns, names, file.benchmark.key))
         if len(shared) * 2 <= len(names):
             lacking = some([name for name in names if name not in shared], 12)
-            raise DataError(
-                f"{file.account.path} is not laid out like {files[0].account.path}: it lacks {lacking}"
-            )
+            raise DataError(f"{file.account.path} is not laid out like {like}: it lacks {lacking}")
         names = shared
+    return names
+
+
+def _common_columns(files: list[_File]) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The columns that all files share. Any other would tell the model which file a row is from."""
+    names = _shared(files[1:], files[0].frame.columns, like=files[0].account.path)
     dropped: dict[str, str] = {}
     for file in files:
         used = find_columns(file.frame.columns, names, file.benchmark.key).values()
         dropped |= {name: "not in every file" for name in file.frame.columns if name not in used}
-    return _join([_take(file, names) for file in files]), dropped
+    odd = {column.name: NOT_PLAIN for file in files for column in _take(file, names) if not is_plain(column)}
+    return _features(files, [name for name in names if name not in odd]), dropped | odd
 
 
 def _take(file: _File, columns: Sequence[str]) -> pl.DataFrame:
-    try:
+    with _naming(file.account.path):
         return take_columns(file.frame, columns, file.benchmark.key)
-    except DataError as error:
-        raise DataError(f"{file.account.path}: {error}") from error
 
 
-def _join(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def _features(files: list[_File], columns: Sequence[str]) -> pl.DataFrame:
+    frames = [_take(file, columns) for file in files]
+    for file, frame in zip(files, frames, strict=True):
+        with _naming(file.account.path):
+            require_plain(frame)
     return pl.DataFrame([join_columns(parts) for parts in zip(*frames, strict=True)])
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except SeawallError as error:
+        raise type(error)(f"{path}: {error}") from error
 
 
 def _named(names: Sequence[str], columns: list[str]) -> set[str]:

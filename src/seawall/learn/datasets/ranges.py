@@ -1,16 +1,18 @@
 """Labels for unlabelled traffic, from a table of time ranges and addresses."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from seawall import addresses
 from seawall.errors import SeawallError
+from seawall.files import open_input
 from seawall.learn.columns import find_columns
 from seawall.learn.datasets.labels import NORMAL
 from seawall.sources import times
-from seawall.tables import as_text, read_table
+from seawall.tables import HEAD_BYTES, as_text, column_key, find_layout, read_table
 
 _NAMES = {
     "start": ("start", "start time", "from", "begin", "since"),
@@ -51,6 +53,19 @@ class Ranges:
     def unmatched(self) -> list[int]:
         """The rows that no flow has matched, counted from 1."""
         return [number for number, matched in enumerate(self._matched, 1) if not matched]
+
+
+def is_ranges(path: Path) -> bool:
+    """Whether this is the table that `simulate` leaves beside a log, and not a data set of that name."""
+    if path.name != "labels.csv":
+        return False
+    try:
+        with open_input(path) as stream:
+            names = find_layout(stream.peek(HEAD_BYTES)).names
+    except SeawallError:
+        return False
+    known = {column_key(name) for spellings in _NAMES.values() for name in spellings}
+    return {column_key(name) for name in names} <= known
 
 
 def _rows(path: str) -> list[dict[str, Any]]:

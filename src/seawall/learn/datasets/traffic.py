@@ -1,16 +1,18 @@
 """Captures and flow logs as tables to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import chain, islice
 
 import polars as pl
 
+from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.files import open_input
 from seawall.inputs import Input
 from seawall.learn.context import with_features
 from seawall.learn.datasets.ranges import Ranges
-from seawall.records import WHOLE_FLOW, kind_of, with_schema
+from seawall.records import SECOND, WHOLE_FLOW, kind_of, with_schema
 from seawall.sources import Options, Reading, formats
 from seawall.words import some
 
@@ -26,32 +28,51 @@ def is_traffic(path: str, *, any_log: bool = False) -> bool:
         return False
 
 
-def read_together(paths: Sequence[str], ranges: Ranges | None = None) -> list[tuple[pl.DataFrame, Input]]:
-    """For each file, the features of its flows, with `label` if they have any, and the account of the reading.
+@dataclass
+class Traffic:
+    """The features of a file's flows, with `label` if they have any, and when each ended."""
 
-    The files are read as one, so that a flow's context is the same as in a scan of them all.
+    frame: pl.DataFrame
+    times: pl.Series
+    account: Input
+
+
+def read_together(logs: Mapping[str, Ranges | None], *, overrule: bool) -> dict[str, Traffic]:
+    """The files are read as one, so that a flow's context is the same as in a scan of them all.
+
+    A file's ranges label it if it has no labels of its own, or with `overrule`.
     """
-    batches, accounts = [], []
-    for path in paths:
-        reading = Reading(path, Options())
-        mine = [batch.records for batch in reading if len(batch.records)]
-        (account,) = reading.inputs
-        if not mine or kind_of(mine[0]) != "flows":
-            raise SeawallError(f"{path}: {account.error or 'it holds no flows'}")
-        batches.append(mine)
-        accounts.append(account)
-    tables = (
-        features.with_columns(ranges.label(flows) if ranges else with_schema(flows, WHOLE_FLOW)["label"])
-        for flows, features in with_features(lambda: chain.from_iterable(batches))
-    )
-    files = [pl.concat(islice(tables, len(mine))) for mine in batches]
-    if ranges and (unmatched := ranges.unmatched()):
-        if len(unmatched) == len(ranges):
+    files = {path: _read(path) for path in logs}
+    with progress("Computing features"):
+        featured = iter(list(with_features(lambda: chain.from_iterable(mine for mine, _ in files.values()))))
+    found = {}
+    labelled: dict[Ranges, Input] = {}
+    for path, (mine, account) in files.items():
+        frame = pl.concat(features for _, features in islice(featured, len(mine)))
+        labels = pl.concat(with_schema(flows, WHOLE_FLOW)["label"] for flows in mine)
+        if (ranges := logs[path]) and (overrule or not labels.count()):
+            labels = pl.concat(map(ranges.label, mine))
+            labelled.setdefault(ranges, account)
+        times = pl.concat(flows["end"] for flows in mine).to_physical().cast(pl.Float64) / SECOND
+        found[path] = Traffic(
+            frame.with_columns(labels) if labels.count() else frame, times.alias("time"), account
+        )
+    for ranges, account in labelled.items():
+        if not overrule:
+            account.notes.append(f"labelled by {ranges.path}")
+        if len(unmatched := ranges.unmatched()) == len(ranges):
             raise SeawallError(
                 f"{ranges.path}: no flow matches any row; times that name no zone are read as UTC"
             )
-        accounts[0].notes.append(f"no flow matches row {some(unmatched)} of {ranges.path}")
-    return [
-        (table if table["label"].count() else table.drop("label"), account)
-        for table, account in zip(files, accounts, strict=True)
-    ]
+        if unmatched:
+            account.notes.append(f"no flow matches row {some(unmatched)} of {ranges.path}")
+    return found
+
+
+def _read(path: str) -> tuple[list[pl.DataFrame], Input]:
+    reading = Reading(path, Options())
+    batches = [batch.records for batch in reading if len(batch.records)]
+    (account,) = reading.inputs
+    if not batches or kind_of(batches[0]) != "flows":
+        raise SeawallError(f"{path}: {account.error or 'it holds no flows'}")
+    return batches, account

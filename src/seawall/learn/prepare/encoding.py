@@ -1,5 +1,6 @@
 """Any table to a matrix of numbers."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -7,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted, validate_data
 
-from seawall.learn.columns import DataError, find_columns, take_columns
-from seawall.learn.ranges import COUNT
+from seawall.learn.columns import DataError, find_columns, require_plain, take_columns
+from seawall.learn.constraints import COUNT
 from seawall.tables import as_text, parse_numbers, stray_text
+from seawall.words import some
 
 # Far beyond any measurement, and small enough that a range or a square stays finite.
 _LARGEST = 1e100
@@ -42,7 +44,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
-        frame = as_frame(X)
+        require_plain(frame := as_frame(X))
         validate_data(
             self, X if _is_named(X) else frame.select(pl.all().is_null()).to_numpy(), skip_check_array=True
         )
@@ -77,6 +79,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         else:
             expected = f"TableEncoder is expecting {len(self.columns_)} features as input"
             raise DataError(f"X has {frame.width} features, but {expected}")
+        require_plain(frame)
         matrix = np.zeros((frame.height, len(self.get_feature_names_out())), order="F")
         position = 0
         for name, categories in self.categories_.items():
@@ -93,10 +96,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         check_is_fitted(self)
+        given = dict(zip(self.columns_, _check_feature_names_in(self, input_features), strict=True))
         names = [
-            [name]
+            [given[name]]
             if categories is None or not self.one_hot
-            else [f"{name}={category}" for category in categories]
+            else [f"{given[name]}={category}" for category in categories]
             for name, categories in self.categories_.items()
         ]
         return np.array([name for group in names for name in group], dtype=object)
@@ -136,6 +140,8 @@ def as_frame(X: Any) -> pl.DataFrame:
     if isinstance(X, pl.DataFrame):
         return X.clone()
     if _is_named(X):
+        if repeated := [name for name, times in Counter(X.columns).items() if times > 1]:
+            raise DataError(f"more than one column is called {some(repeated)}")
         return pl.DataFrame(
             [_series(name, X[name].to_numpy(), X[name].isna().to_numpy()) for name in X.columns]
         )

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from seawall.learn.ranges import COUNT, NOT_NEGATIVE
+from seawall.learn.constraints import COUNT, NOT_NEGATIVE
 
 
 class DistanceImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

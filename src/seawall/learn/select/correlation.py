@@ -1,6 +1,6 @@
 """Selection by correlation with the label (Aldhyani and Alkahtani 2022)."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Interval
 
 from seawall.console import progress
 from seawall.learn.columns import DataError
+from seawall.learn.constraints import COUNT
 from seawall.learn.select.base import TableSelector
 from seawall.learn.select.fitness import Floats, Masks
 from seawall.learn.select.table import Indices, LabelledTable
@@ -33,7 +34,7 @@ class CorrelationSelector(TableSelector):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "threshold": [Interval(Real, 0, 1, closed="both")],
-        "min_features": [Interval(Integral, 1, None, closed="left")],
+        "min_features": [COUNT],
     }
 
     def __init__(self, *, threshold: float = 0.5, min_features: int = 20) -> None:

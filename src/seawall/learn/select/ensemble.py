@@ -1,19 +1,18 @@
 """Selection by several optimisers together."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from seawall.console import progress
+from seawall.learn.constraints import COUNT, NOT_NEGATIVE
 from seawall.learn.select.base import TableSelector
 from seawall.learn.select.fitness import Masks
 from seawall.learn.select.information import combine, discretise
-from seawall.learn.select.sampling import generator
 from seawall.learn.select.table import LabelledTable
 from seawall.learn.select.wrapper import SAMPLE_ROWS, SEARCH_CONSTRAINTS, sampled_fitness, search
+from seawall.learn.splits import generator
 
 
 class EnsembleSelector(TableSelector):
@@ -40,8 +39,8 @@ class EnsembleSelector(TableSelector):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **SEARCH_CONSTRAINTS,
         "optimizers": [list, tuple],
-        "max_features": [Interval(Integral, 1, None, closed="left")],
-        "max_redundancy": [Interval(Real, 0, None, closed="left")],
+        "max_features": [COUNT],
+        "max_redundancy": [NOT_NEGATIVE],
     }
 
     def __init__(

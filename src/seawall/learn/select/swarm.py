@@ -1,18 +1,18 @@
 """Selection by one optimiser."""
 
 from collections.abc import Hashable
-from numbers import Integral
 from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
 from seawall.console import progress
+from seawall.learn.constraints import COUNT
 from seawall.learn.optimize import OPTIMIZERS
 from seawall.learn.select.base import TableSelector
 from seawall.learn.select.fitness import FITNESSES, Masks
-from seawall.learn.select.sampling import generator
 from seawall.learn.select.table import LabelledTable
 from seawall.learn.select.wrapper import SAMPLE_ROWS, SEARCH_CONSTRAINTS, sampled_fitness, search
+from seawall.learn.splits import generator
 
 
 class SwarmSelector(TableSelector):
@@ -45,7 +45,7 @@ class SwarmSelector(TableSelector):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **SEARCH_CONSTRAINTS,
         "optimizer": [StrOptions(set(OPTIMIZERS))],
-        "n_features": [Interval(Integral, 1, None, closed="left"), None],
+        "n_features": [COUNT, None],
         "fitness": [StrOptions(set(FITNESSES))],
         "ordinary": [Hashable],
     }

@@ -10,10 +10,11 @@ from joblib import effective_n_jobs
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from seawall.learn.columns import DataError
+from seawall.learn.constraints import COUNT
 from seawall.learn.optimize import decode_masks, minimize
 from seawall.learn.select.fitness import Ballot, Fitness, Floats, Masks
-from seawall.learn.select.sampling import voters_and_judged
-from seawall.learn.select.table import SCALINGS, LabelledTable
+from seawall.learn.select.table import SCALINGS, Indices, LabelledTable
+from seawall.learn.splits import stratified_sample
 
 SAMPLE_ROWS = 6000
 # Half of a wide table holds so much noise that no one column moves the vote, and the search stays blind.
@@ -21,7 +22,7 @@ _WIDE_COLUMNS = 128
 _WIDE_START_COLUMNS = 40
 SEARCH_CONSTRAINTS = {
     "population": [Interval(Integral, 2, None, closed="left")],
-    "evaluations": [Interval(Integral, 1, None, closed="left")],
+    "evaluations": [COUNT],
     "scaling": [StrOptions(set(SCALINGS))],
     "max_rows": [Interval(Integral, 6, None, closed="left")],
     "n_jobs": [Integral, None],
@@ -34,6 +35,14 @@ class Subset:
     mask: Masks
     fitness: float
     curve: Floats
+
+
+def voters_and_judged(labels: Indices, size: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
+    """A sample split two to one within each class. A class of one row only votes."""
+    splits = [np.split(rows, [(len(rows) + 1) // 3]) for rows in stratified_sample(labels, size, rng)]
+    judged, voters = map(np.concatenate, zip(*splits, strict=True))
+    # Equally near voters are taken in order, which must not favour a class.
+    return rng.permutation(voters), judged
 
 
 @contextmanager

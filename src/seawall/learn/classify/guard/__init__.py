@@ -1,5 +1,6 @@
 """The default classifier: it keeps to a budget of false alarms, and catches attacks that it never saw."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -23,10 +24,9 @@ from seawall.learn.classify.guard.judges import Judge, Lesson, Sides, panel
 from seawall.learn.classify.guard.levels import Levels, Scale
 from seawall.learn.classify.guard.trees import Trees
 from seawall.learn.columns import DataError
+from seawall.learn.constraints import COUNT
 from seawall.learn.datasets.labels import ATTACK, is_attack
-from seawall.learn.ranges import COUNT
-from seawall.learn.select.sampling import generator
-from seawall.learn.splits import at_most, draw_seed, folds
+from seawall.learn.splits import at_most, draw_seed, folds, generator
 
 _FOLDS = 3
 # No further fold is trained once this many false alarms are expected among the held-out rows.
@@ -41,7 +41,7 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
     """Flags the rows that look like known attacks or unlike ordinary ones, and `false_alarms` of the rest.
 
     The ordinary class is the one called normal, benign, 0 or false, and it may be the only one.
-    Where there is none, this is plain boosted trees. It learns from at most `max_rows` ordinary rows and
+    Where there is none, it warns and is plain boosted trees. It learns from at most `max_rows` ordinary rows and
     as many attacks. The budget holds only while ordinary traffic stays as it was in training, and an attack
     that looks like ordinary traffic, row by row, is missed. Set `in_order` where rows are in time order and
     neighbours share values: each fold is then a stretch of time.
@@ -79,6 +79,11 @@ class GuardClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_ = _with_an_attack(np.unique(y), len(y))
         self.hostile_ = _hostile(self.classes_)
+        if self.hostile_.all():
+            warnings.warn(
+                "no class is ordinary (normal, benign, 0 or false), so false_alarms has no effect",
+                stacklevel=2,
+            )
         codes, random = np.searchsorted(self.classes_, y), generator(self.random_state)
         sides = [np.flatnonzero(self.hostile_[codes] == side) for side in (False, True)]
         rows = np.sort(np.concatenate([_at_most(self.max_rows, side, codes, random) for side in sides]))

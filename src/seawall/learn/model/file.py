@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 from pydantic import BaseModel, NonNegativeInt
@@ -15,14 +15,16 @@ from pydantic import BaseModel, NonNegativeInt
 from seawall.errors import SeawallError
 from seawall.files import replacing
 from seawall.learn.model import Model
-from seawall.learn.sample import SAMPLE_ROWS, TAGS, Sample
-from seawall.learn.vetting import check_indices, trusted_types
+from seawall.learn.model.sample import SAMPLE_ROWS, TAGS, Sample
+from seawall.learn.model.vetting import check_indices, forget_caches, trusted_types
 
 FORMAT_VERSION = 1
 _MANIFEST = "seawall-model.json"
 _PIPELINE = "pipeline.skops"
 _SAMPLE = ("sample.parquet", "sample-tags.parquet")
 _MAX_BYTES = 2 << 30
+# A file names each class by its module, so a module that is moved needs a line here.
+_MOVED = {"seawall.learn.rates_selector": "seawall.learn.select.rates"}
 
 
 class _Manifest(BaseModel):
@@ -77,18 +79,28 @@ def save_model(model: Model, path: str | Path) -> None:
 def load_model(path: str | Path) -> Model:
     """Open a model file. It may name only the types that recipes are made of, so it can run no code."""
     try:
-        return _load(Path(path).read_bytes())
+        with Path(path).open("rb") as file:
+            return _load(_content(file))
     except OSError as error:
         raise SeawallError(f"{path}: {(error.strerror or str(error)).lower()}") from error
     except SeawallError as error:
         raise SeawallError(f"{path}: {error}") from error
 
 
+def _content(file: BinaryIO) -> bytes:
+    """A capture that is given in a model's place is refused before it fills the memory."""
+    content = io.BytesIO()
+    while (piece := file.read(2**20)) and (content.tell() or piece.startswith(b"PK")):
+        if content.tell() + content.write(piece) > _MAX_BYTES:
+            raise SeawallError(f"not a seawall model: it is over {_MAX_BYTES >> 30} GB")
+    if not content.tell() and not piece:
+        raise SeawallError("the file is empty")
+    return content.getvalue()
+
+
 def _load(content: bytes) -> Model:
-    if not content.startswith(b"PK") or _MANIFEST.encode() not in content:
-        raise SeawallError(
-            "not a seawall model; `seawall train` makes one" if content else "the file is empty"
-        )
+    if _MANIFEST.encode() not in content:
+        raise SeawallError("not a seawall model; `seawall train` makes one")
     failure = "the model file is cut off or corrupt"
     try:
         archive = _open_zip(content)
@@ -114,15 +126,30 @@ def _load(content: bytes) -> Model:
 
 
 def _build(content: bytes, manifest: _Manifest) -> Model:
+    content = _in_present_names(content)
     trusted = trusted_types(_schema(content))
     with warnings.catch_warnings():
         # The trial below settles whether another version of scikit-learn matters.
         warnings.filterwarnings("ignore", "Trying to unpickle estimator")
         pipeline = _skops().loads(content, trusted=trusted)
     check_indices(pipeline)
+    forget_caches(pipeline)
     model = Model(pipeline, **manifest.model_dump(exclude={"version", "made_with"}))
     model.verdicts(pl.DataFrame({name: [0.0] for name in model.columns}))
     return model
+
+
+def _in_present_names(pipeline: bytes) -> bytes:
+    archive = _open_zip(pipeline)
+    renamed = schema = archive.read("schema.json")
+    for old, new in _MOVED.items():
+        renamed = renamed.replace(f'"__module__": "{old}"'.encode(), f'"__module__": "{new}"'.encode())
+    if renamed == schema:
+        return pipeline
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
+        for name in archive.namelist():
+            copy.writestr(name, renamed if name == "schema.json" else archive.read(name))
+    return content.getvalue()
 
 
 def _read_sample(archive: zipfile.ZipFile, columns: list[str]) -> Sample:

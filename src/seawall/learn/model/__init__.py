@@ -1,6 +1,6 @@
 """A trained pipeline, with what is needed to use it on other files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.learn.columns import take_columns
+from seawall.learn.columns import require_plain, take_columns
 from seawall.learn.datasets.labels import ATTACK, NORMAL, is_attack
-from seawall.learn.drift import describe_drift
-from seawall.learn.reasons import explain
-from seawall.learn.sample import Sample, plain
+from seawall.learn.model.drift import describe_drift
+from seawall.learn.model.reasons import explain
+from seawall.learn.model.sample import Sample, plain
+from seawall.learn.prepare.encoding import as_frame
 from seawall.tables import as_text
 
 _BATCH_ROWS = 100_000
@@ -47,28 +48,38 @@ class Model:
             return [NORMAL, ATTACK]
         return as_text(pl.Series(self.pipeline.classes_.tolist())).to_list()
 
-    def verdicts(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """For each row: `attack` (0 or 1), `score` (0 to 1, higher is more suspicious) and `label`."""
-        batches = take_columns(frame, self.columns).iter_slices(_BATCH_ROWS)
-        return pl.concat([pl.DataFrame(schema=_VERDICT), *map(self._judge, batches)])
+    def verdicts(self, frame: Any, advance: Callable[[int], None] = lambda _: None) -> pl.DataFrame:
+        """For each row: `attack` (0 or 1), `score` (0 to 1, higher is more suspicious) and `label`.
 
-    def reasons(self, frame: pl.DataFrame) -> pl.Series:
+        `advance` is told the number of rows in each batch that is done.
+        """
+        parts = [pl.DataFrame(schema=_VERDICT)]
+        for batch in self._read(frame).iter_slices(_BATCH_ROWS):
+            parts.append(self._judge(batch))
+            advance(batch.height)
+        return pl.concat(parts)
+
+    def reasons(self, frame: Any) -> pl.Series:
         """For each row, the few features that drove its verdict, in short plain text.
 
         A model with no sample sets attacks against the rows of `frame` that it passes.
         """
-        rows = take_columns(frame, self.columns)
+        rows = self._read(frame)
         if self.sample is None:
             rows = plain(rows, like=rows)
             return explain(self._scores, rows, ordinary=rows)
         ordinary = self.sample.X.filter(~self.sample.attack)
         return explain(self._scores, plain(rows, like=ordinary), ordinary)
 
-    def drift(self, frame: pl.DataFrame) -> list[str]:
+    def drift(self, frame: Any) -> list[str]:
         """A sentence for each way in which the rows differ from those in the model's sample, if it has one."""
         if self.sample is None:
             return []
-        return describe_drift(self._scores, take_columns(frame, self.columns), self.sample)
+        return describe_drift(self._scores, self._read(frame), self.sample)
+
+    def _read(self, frame: Any) -> pl.DataFrame:
+        require_plain(rows := take_columns(as_frame(frame), self.columns))
+        return rows
 
     def _scores(self, rows: pl.DataFrame) -> NDArray[np.float64]:
         return self.verdicts(rows)["score"].to_numpy()

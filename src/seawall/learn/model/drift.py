@@ -8,10 +8,10 @@ import polars as pl
 from scipy.stats import ks_2samp
 
 from seawall.console import printable
-from seawall.learn.likeness import CAP, positions, spelt
+from seawall.learn.model.likeness import CAP, positions, spelt
+from seawall.learn.model.reasons import Score
+from seawall.learn.model.sample import Sample, plain
 from seawall.learn.nearest import nearest
-from seawall.learn.reasons import Score
-from seawall.learn.sample import Sample, plain
 from seawall.words import count, some
 
 _ROWS = 2000

@@ -2,68 +2,72 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from seawall.errors import SeawallError
 from seawall.learn.classify.guard.part import Part
 from seawall.learn.optimize import Choice, Linear, Log
 
-# Data and objects only: no function, method or constructor call.
-_LOADERS = {
-    "BytesNode",
-    "CachedNode",
-    "DictNode",
-    "DTypeNode",
-    "JsonNode",
-    "ListNode",
-    "LossNode",
-    "NdArrayNode",
-    "ObjectNode",
-    "RandomGeneratorNode",
-    "RandomStateNode",
-    "TreeNode",
-    "TupleNode",
-    "TypeNode",
-}
-_PLAIN_TYPES = re.compile(
-    r"builtins\.(bool|bytes|dict|float|int|list|str|tuple)"
-    r"|numpy\.(ndarray|dtype|bool|str_|(u?int|float)\d+|dtypes\.\w+DType|random\.[\w.]*(Generator|RandomState))"
-)
-_SCIKIT_LEARN = re.compile(
-    r"sklearn\.(_loss\.\w+\.\w+|utils\._bunch\.Bunch|[\w.]+\.("
+# Earlier skops protocols have loaders that check less.
+_LEAST_PROTOCOL = 2
+_SCALARS = r"builtins\.(bool|bytes|float|int|str)|numpy\.(bool|str_|(u?int|float)\d+)"
+# Some loaders call the type that they are given with arguments from the file, so each may name only its own.
+# `numpy.ndarray`, called so, would make pointers out of any bytes.
+_TYPES_OF_LOADER = {
+    "BytesNode": r"builtins\.bytes",
+    "DictNode": r"builtins\.dict|sklearn\.utils\._bunch\.Bunch",
+    "DTypeNode": r"numpy\.(dtype|dtypes\.\w+DType)",
+    "JsonNode": _SCALARS,
+    "ListNode": r"builtins\.list",
+    "LossNode": r"sklearn\._loss\._loss\.Cy\w+Loss",
+    "NdArrayNode": rf"numpy\.ndarray|{_SCALARS}",
+    "ObjectNode": r"seawall\.learn\.[\w.]+|sklearn\._loss\.(loss|link)\.\w+|sklearn(\.(?!\w*test)\w+)+\.("
     "Pipeline|MinMaxScaler|StandardScaler|SimpleImputer|LabelEncoder|PCA|VarianceThreshold"
-    "|HistGradientBoostingClassifier|_BinMapper|TreePredictor|RandomForestClassifier|DecisionTreeClassifier|Tree"
+    "|HistGradientBoostingClassifier|_BinMapper|TreePredictor|RandomForestClassifier|DecisionTreeClassifier"
     "|ExtraTreesClassifier|ExtraTreeClassifier|VotingClassifier|GaussianNB|KNeighborsClassifier|SVC"
-    "|LogisticRegression))"
-)
+    "|LogisticRegression)",
+    "RandomGeneratorNode": r"numpy\.random\._generator\.Generator",
+    "RandomStateNode": r"numpy\.random\.mtrand\.RandomState",
+    "TreeNode": r"sklearn\.tree\._tree\.Tree",
+    "TupleNode": r"builtins\.tuple",
+    "TypeNode": _SCALARS,
+}
 
 
 def trusted_types(schema: Any) -> list[str]:
     """Every type that a skops schema names, if all are allowed."""
+    if schema["protocol"] < _LEAST_PROTOCOL:
+        raise SeawallError("the model's pipeline is in a form that seawall never wrote")
     names = set()
     for node in _walk(schema):
-        if isinstance(node, dict) and isinstance(node.get("__loader__"), str):
+        if isinstance(node, dict) and isinstance(loader := node.get("__loader__"), str):
             name = f"{node['__module__']}.{node['__class__']}"
-            if node["__loader__"] not in _LOADERS or not _is_allowed(name):
-                raise SeawallError(f"the model holds {name}, which a model file may not")
+            if not _is_allowed(loader, name):
+                raise SeawallError(
+                    f"the model holds {name}, which a model file may not: it takes only the parts of recipes"
+                )
             names.add(name)
     return sorted(names)
 
 
-def _is_allowed(name: str) -> bool:
-    if not name.startswith("seawall.learn."):
-        return bool(_PLAIN_TYPES.fullmatch(name) or _SCIKIT_LEARN.fullmatch(name))
+@cache
+def _is_allowed(loader: str, name: str) -> bool:
+    if loader not in _TYPES_OF_LOADER or not re.fullmatch(_TYPES_OF_LOADER[loader], name):
+        return False
+    if loader != "ObjectNode":
+        return True
     module, _, attribute = name.rpartition(".")
     found = getattr(import_module(module), attribute)
-    return (
-        isinstance(found, type)
-        and issubclass(found, BaseEstimator | Part | Choice | Linear | Log)
-        and found.__module__ == module
-    )
+    # A module also holds whatever it imports.
+    if not isinstance(found, type) or found.__module__ != module:
+        return False
+    return module.startswith("sklearn.") or issubclass(found, BaseEstimator | Part | Choice | Linear | Log)
 
 
 def _walk(root: Any) -> Iterator[Any]:
@@ -82,6 +86,13 @@ def _walk(root: Any) -> Iterator[Any]:
             pending += item.flat if item.dtype == object else ()
         else:
             pending += getattr(item, "__dict__", {}).values()
+
+
+def forget_caches(pipeline: Any) -> None:
+    """A pipeline that is trained again would unpickle whatever lies in the folder of its `memory`."""
+    for item in _walk(pipeline):
+        if isinstance(item, Pipeline):
+            item.memory = None
 
 
 def check_indices(pipeline: Any) -> None:

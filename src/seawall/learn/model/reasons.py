@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from seawall.console import printable
-from seawall.learn.likeness import CAP, positions, spelt
+from seawall.learn.model.likeness import CAP, positions, spelt
 from seawall.learn.nearest import nearest
 
 Score = Callable[[pl.DataFrame], NDArray[Any]]

@@ -2,8 +2,8 @@
 
 from sklearn.base import clone
 
-from seawall.learn.select import SwarmSelector
 from seawall.learn.select.fitness import Masks
+from seawall.learn.select.swarm import SwarmSelector
 from seawall.learn.select.table import LabelledTable
 
 
