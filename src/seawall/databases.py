@@ -8,6 +8,8 @@ from pathlib import Path
 
 from seawall.errors import SeawallError, cause
 
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+
 
 @dataclass(frozen=True)
 class Database:
@@ -29,6 +31,9 @@ class Database:
                 yield connection
                 connection.execute("COMMIT")
         except (sqlite3.Error, OSError) as error:
+            # Text that is no UTF-8 comes without a code, and quotes the whole cell.
+            if getattr(error, "sqlite_errorname", None) in _DAMAGE or "UTF-8" in str(error):
+                raise SeawallError(f"{self.path} is damaged; move it away to start afresh") from error
             raise SeawallError(f"{self.path}: {cause(error)}") from error
 
     def _prepare(self, connection: sqlite3.Connection) -> None:

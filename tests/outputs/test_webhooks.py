@@ -142,5 +142,5 @@ def test_a_file_of_another_format_is_left_alone(outbox, tmp_path):
     with pytest.raises(SeawallError, match=r"alerts\.db: it has format 99"):
         outbox()
     (tmp_path / "alerts.db").write_text("something else" * 20)
-    with pytest.raises(SeawallError, match=r"alerts\.db: file is not a database"):
+    with pytest.raises(SeawallError, match=r"alerts\.db is damaged"):
         outbox()

@@ -6,12 +6,15 @@ import resource
 import sqlite3
 import time
 from contextlib import closing
+from threading import Event
 
 import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
+from seawall.service import following
 from seawall.simulate import write
+from seawall.sources import Options
 
 
 def append(path, text):
@@ -112,8 +115,10 @@ def test_a_folder_takes_new_files_of_any_format_and_names_a_bad_one(watch, scann
     folder.mkdir()
     service = watch(folder, "--silent-after", 1)
     service.until(lambda: service.summary()["sources"][0]["silent"])
+    assert "nothing is there yet" in service.err.read_text()
     assert "has been silent" in service.err.read_text()
     (folder / "bad").write_bytes(bytes(range(256)) * 9)
+    service.until(lambda: "known format" in (service.summary()["sources"][0]["error"] or ""))
     capture = write("syn_flood", "pcap", tmp_path, size=500)[0]
     data = capture.read_bytes()
     (folder / "a.pcap").write_bytes(data[: len(data) // 3])
@@ -124,6 +129,19 @@ def test_a_folder_takes_new_files_of_any_format_and_names_a_bad_one(watch, scann
     assert found["totals"]["packets"] == expected["totals"]["packets"]
     assert [it["id"] for it in found["incidents"]] == [it["id"] for it in expected["incidents"]]
     assert "bad: " in found["inputs"][0]["notes"][0]
+    assert found["sources"][0]["error"] is None
+    assert service.err.read_text().count("bad: ") == 1
+
+
+def test_a_stop_does_not_wait_for_a_backlog(requests, monkeypatch):
+    monkeypatch.setattr(following, "_PATIENCE_SECONDS", 0)
+    stopping = Event()
+    feed = following.Followed(str(requests), following.Marks(), Options(batch_rows=1000), stopping)
+    deliveries = feed.poll()
+    next(deliveries)
+    stopping.set()
+    with pytest.raises(following.StoppedEarlyError):
+        next(deliveries)
 
 
 @pytest.mark.parametrize("damage", ["newer", "garbage", "busy"])
@@ -140,7 +158,7 @@ def test_a_state_that_cannot_be_used_is_refused_and_left_alone(watch, run, tmp_p
         database.write_bytes(os.urandom(5000))
     before = database.read_bytes()
     message = run("watch", tmp_path / "log", "--state", database.parent, status=1, timeout=60).stderr
-    assert {"newer": "format 99", "garbage": "not a database", "busy": "another seawall"}[damage] in message
+    assert {"newer": "format 99", "garbage": "is damaged", "busy": "another seawall"}[damage] in message
     assert database.read_bytes() == before
 
 

@@ -77,6 +77,7 @@ def test_a_wrong_clock_blinds_nobody_and_strangers_are_not_heard(watch):
     found = service.summary(flows=18_001)
     assert sorted(it["target"] for it in found["incidents"]) == ["10.0.0.1", "10.0.0.2"]
     assert found["inputs"][0]["skipped"]["datagram from an exporter that is not allowed"] == 300
+    service.until(lambda: "list it with --exporter" in service.err.read_text())
     assert {it["name"]: it["records"] for it in found["sources"][1:]} == {
         "127.0.0.1": 9001,
         "127.0.0.2": 9000,

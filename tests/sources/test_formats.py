@@ -10,7 +10,7 @@ import pytest
 
 import seawall
 from seawall.simulate import write
-from seawall.sources import Options, Reading
+from seawall.sources import Options, Reading, reading
 
 LINE = "2 123456789012 eni-0a 198.51.100.7 10.0.0.5 50000 443 6 12 3400 1700000000 1700000060 ACCEPT OK"
 EVENTS = [{"id": "1", "timestamp": 1700000000000, "message": LINE}] * 2
@@ -87,6 +87,34 @@ def test_azure_counters_are_null_until_they_come_as_increments(read):
     ]
     with pytest.raises(seawall.SeawallError, match="version 7 is not known"):
         read(azure(7, [ends]))
+
+
+@pytest.mark.parametrize("number", ["9" * 40, "0e" + "9" * 30])
+def test_a_number_too_long_for_polars_costs_only_its_line(tmp_path, number):
+    sound = json.dumps(RECORD)
+    (tmp_path / "log").write_text("\n".join([sound, sound, sound.replace("3400", number), sound, sound]))
+    (account,) = seawall.scan(tmp_path / "log").inputs
+    assert (account.used, account.first_skipped) == (4, {"broken JSON": 3})
+
+
+def test_empty_lines_do_not_make_a_batch_huge(tmp_path, monkeypatch):
+    sizes, parse = [], reading.records_of
+
+    def measured(pieces, options):
+        sizes.append(sum(piece.lines for piece in pieces))
+        return parse(pieces, options)
+
+    monkeypatch.setattr(reading, "records_of", measured)
+    (tmp_path / "log").write_text(f"{LINE}\n" * 3 + "\n" * 2**21)
+    assert len(seawall.read(tmp_path / "log")) == 3
+    assert max(sizes) < 2**20
+
+
+def test_totals_do_not_wrap(tmp_path):
+    (tmp_path / "log").write_text(f"{LINE.replace('3400', str(10**15))}\n" * 20_000)
+    read = Reading(tmp_path / "log", Options())
+    list(read)
+    assert read.totals.bytes == 20_000 * 10**15
 
 
 def test_json_that_is_cut_off_or_too_deep_keeps_what_came_before(read):

@@ -3,12 +3,13 @@
 import gc
 import sys
 
-from seawall.cli.signals import unwind_on_signals
-from seawall.errors import SeawallError
+from seawall.cli import signals, streams
+from seawall.errors import SeawallError, cause
 
 
 def main() -> None:
-    received = unwind_on_signals()
+    streams.prepare()
+    received = signals.unwind_on_signals()
     try:
         _run()
     except BaseException:
@@ -22,13 +23,19 @@ def main() -> None:
 
 
 def _run() -> None:
-    from seawall.cli import commands, process, streams
+    from seawall.cli import commands, process
     from seawall.console import tell
 
-    streams.prepare()
     process.tune()
     try:
         commands.app(prog_name="seawall")
-    except (SeawallError, MemoryError) as error:
-        tell("there is not enough memory" if isinstance(error, MemoryError) else str(error))
-        sys.exit(1)
+    except SeawallError as error:
+        tell(str(error))
+    except MemoryError:
+        tell("there is not enough memory")
+    except OSError as error:
+        # Even asking whether a path exists can fail, for want of permission.
+        if not error.filename:
+            raise
+        tell(f"{error.filename}: {cause(error)}")
+    sys.exit(1)

@@ -17,7 +17,7 @@ from threading import Event
 from typing import Any
 
 from seawall.console import tell
-from seawall.errors import DamagedInputError, SeawallError
+from seawall.errors import DamagedInputError, SeawallError, cause
 from seawall.files import Chunks, Stream
 from seawall.inputs import Input, gist, in_unicode
 from seawall.records import LATEST_TIME, SECOND
@@ -135,10 +135,11 @@ class Followed(Feed):
             return
         try:
             files, self.account.error = self._listing(), None
-        except SeawallError as error:
-            if str(error) != self.account.error:
-                tell(str(error))
-            files, self.account.error = [], str(error)
+        except (SeawallError, OSError) as error:
+            problem = f"{self.shown}: {cause(error)}" if isinstance(error, OSError) else str(error)
+            if problem != self.account.error:
+                tell(problem)
+            files, self.account.error = [], problem
         remote = buckets.is_url(self._place)
         self._next_listing = time.monotonic() + (
             _BUCKET_SECONDS if remote else 10 * (time.monotonic() - began)
@@ -146,6 +147,8 @@ class Followed(Feed):
         changed = (file for file in files if self._marks.versions.get(file.path) != [file.size, file.changed])
         while some := list(islice(changed, _FILES_AT_ONCE)):
             yield from self._read(list(places.fetched_ahead(some, keep=True)))
+        if self.account.notes and not self.account.used:
+            self.account.error = self.account.error or self.account.notes[-1]
         if remote and len(files) > _RELISTED:
             self._period = (int(time.time() - _BUCKET_LOOKBACK) * SECOND, LATEST_TIME + 1)
 
@@ -253,7 +256,12 @@ class Followed(Feed):
             self.hear()
             yield Delivery(batch, self._place, self._lateness)
         for account in reading.inputs:
-            self._note(account.path, account.error if account.used or account.faults else None)
+            self._note(
+                account.path,
+                (account.error or next(iter(account.notes), None))
+                if account.used or account.faults
+                else None,
+            )
             account.error, account.notes = None, []
             if counted:
                 self.account.absorb(account)
@@ -277,12 +285,12 @@ def forget_old(marks: Marks) -> None:
     """Bound what is kept of files that are long gone."""
     old = time.time() - _FORGET_SECONDS
     kept = {
-        key: [mark for mark in group if mark.touched > old or Path(mark.path).exists()]
+        key: [mark for mark in group if mark.touched > old or os.path.lexists(mark.path)]
         for key, group in marks.by_start.items()
     }
     marks.by_start = {key: group for key, group in kept.items() if group}
     marks.versions = {
         path: version
         for path, version in marks.versions.items()
-        if buckets.is_url(path) or Path(path).exists()
+        if buckets.is_url(path) or os.path.lexists(path)
     }

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from seawall import addresses
+from seawall.console import tell
 from seawall.errors import SeawallError, cause
 from seawall.service import receiver
 from seawall.service.feeds import Delivery, Feed, lateness_of
@@ -25,7 +26,7 @@ from seawall.sources.exporters.decoder import DATAGRAM, Decoder, Lot
 from seawall.sources.options import Options
 from seawall.sources.reading import Batch
 
-LOST = "datagram lost to overload"
+LOST, NOT_ALLOWED = "datagram lost to overload", "datagram from an exporter that is not allowed"
 _BUFFER_BYTES, _FORCE_BUFFER, _LONGEST_POLL = 2**26, 33, 0.5
 
 
@@ -111,6 +112,11 @@ class Listener(Feed):
         yield from self._delivered(self._decoder.flush())
         for reason, number in self._decoder.take_counts(give_up=False)[0].items():
             self.account.skip(reason, number)
+        if self._decoder.unsampled and not self.account.notes:
+            self.account.notes.append(
+                "no sampling rate is known for some records; if they are sampled, give --sampling"
+            )
+            tell(f"{self.shown}: {self.account.notes[0]}")
 
     def _from_allowed(self, datagrams: np.ndarray) -> np.ndarray:
         senders = addresses.join(datagrams["high"].astype(np.uint64), datagrams["low"].astype(np.uint64))
@@ -118,7 +124,7 @@ class Listener(Feed):
             senders.to_frame().select(addresses.within(pl.first(), self._allowed)).to_series().to_numpy()
         )
         if not allowed.all():
-            self.account.skip("datagram from an exporter that is not allowed", int((~allowed).sum()))
+            self.account.skip(NOT_ALLOWED, int((~allowed).sum()))
         return datagrams.compress(allowed)
 
     def _delivered(self, lots: Iterator[Lot]) -> Iterator[Delivery]:

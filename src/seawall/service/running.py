@@ -22,6 +22,7 @@ from seawall.results import Incident
 from seawall.service.feeds import Feed
 from seawall.service.following import Followed, StoppedEarlyError
 from seawall.service.listening import Listener
+from seawall.service.losses import Losses
 from seawall.service.mitigating import Mitigator
 from seawall.service.piped import Piped
 from seawall.service.printing import Printer
@@ -98,6 +99,7 @@ def watch(engine: Engine, plan: Plan) -> None:
             files=bool({*plan.paths} - {STANDARD_INPUT}),
         )
         watcher.attach(feeds)
+        watcher.chores.append(Losses(feeds).tell_new)
         outbox.start()
 
         def extras() -> dict[str, Any]:

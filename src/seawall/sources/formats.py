@@ -16,7 +16,7 @@ from seawall.sources.readers import delimited, envelopes, json_lines, parquet, p
 from seawall.sources.readers.lines import Layout
 
 HEAD_SIZE = 2**15
-MAX_ENVELOPES = 5
+MAX_ENVELOPES = 4
 
 BINARY: dict[str, Callable[[bytes], bool]] = {
     "pcap": container.is_pcap,
@@ -54,7 +54,7 @@ def declarations(options: Options) -> tuple[Declaration, ...]:
 
 def recognise(stream: Stream, options: Options) -> Found:
     """Take off any envelopes, and name what is inside."""
-    for depth in range(MAX_ENVELOPES):
+    for depth in range(MAX_ENVELOPES + 1):
         head = stream.peek(HEAD_SIZE)
         if not head.strip():
             stream.read(HEAD_SIZE + 1)
@@ -100,6 +100,8 @@ def _why_not(lines: list[str], options: Options) -> str:
         return "an access log whose times have no year or month"
     if "\0" in sample:
         return "not a capture or log of any known format; text must be UTF-8"
+    if sample.lstrip().startswith("{"):
+        return "JSON whose keys are those of no known log"
     if min((len(re.findall("[,;\t]", line)) for line in lines[:3] if line), default=0) >= 8:
         if re.search(r"[,;\t](\d{1,3}\.){3}\d{1,3}[,;\t]", sample):
             return "a table with addresses, but no column that gives each flow's full date and time"

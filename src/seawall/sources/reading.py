@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -128,7 +129,10 @@ class Reading:
                     if isinstance(part, Batch):
                         yield part
                         continue
-                    more = len(part.data) if isinstance(part, lines.Piece) else part.lines * _BYTES_A_ROW
+                    more = part.lines * _BYTES_A_ROW
+                    if isinstance(part, lines.Piece):
+                        # Even an empty line takes a row's memory.
+                        more = max(len(part.data), more // 4)
                     if waiting and (part.layout != waiting[0][1].layout or held + more > size):
                         yield waiting
                         waiting, held = [], 0
@@ -203,7 +207,7 @@ def _joined(batches: Iterator[Batch], rows: int) -> Iterator[Batch]:
 
 def add_up(totals: Totals, batch: Batch) -> None:
     def total(*names: str) -> int:
-        return sum(int(batch.records[name].sum()) for name in names if name in batch.records)
+        return sum(_sum(batch.records[name]) for name in names if name in batch.records)
 
     if kind_of(batch.records) == "requests":
         totals.requests += len(batch.records)
@@ -211,6 +215,11 @@ def add_up(totals: Totals, batch: Batch) -> None:
         totals.flows += total("opens") if batch.cut else len(batch.records)
     totals.packets += total("packets", "reply_packets")
     totals.bytes += total("bytes", "reply_bytes")
+
+
+def _sum(counts: pl.Series) -> int:
+    may_wrap = cast(int, counts.max() or 0) * len(counts) >= 2**63
+    return int((counts.cast(pl.Int128) if may_wrap else counts).sum())
 
 
 def _first_time(file: places.File) -> int:

@@ -13,6 +13,7 @@ from seawall.sources.options import Options
 from seawall.sources.readers.lines import MAX_NESTING, Layout, as_bytes, as_series
 
 _SAMPLE_LINES = 100
+_BROKEN = "broken JSON"
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,21 @@ class JsonLines(Layout):
                 return rows.with_columns(pl.lit(None, pl.String).alias(SKIP))
         except pl.exceptions.PolarsError:
             pass
-        line = pl.col("line")
         text = as_series(data).str.strip_chars()
-        reasons = pl.Series(SKIP, [_fault(line) for line in text], pl.String)
-        sound = text.to_frame().select(pl.when(reasons.is_null()).then(line).otherwise(pl.lit("{}")))
-        return self._parse(as_bytes(sound.to_series())).with_columns(reasons)
+        return self._salvaged(text, pl.Series(SKIP, [_fault(line) for line in text], pl.String))
+
+    def _salvaged(self, text: pl.Series, reasons: pl.Series) -> pl.DataFrame:
+        """Polars refuses a few lines that Python takes, such as a number of forty digits. Halving finds them."""
+        sound = pl.select(pl.when(reasons.is_null()).then(text).otherwise(pl.lit("{}"))).to_series()
+        try:
+            return self._parse(as_bytes(sound)).with_columns(reasons)
+        except pl.exceptions.ComputeError:
+            if len(text) == 1 and reasons[0] is None:
+                return self._salvaged(text, pl.Series(SKIP, [_BROKEN]))
+            if len(text) == 1:
+                raise
+        halves = (slice(len(text) // 2), slice(len(text) // 2, None))
+        return pl.concat(self._salvaged(text[half], reasons[half]) for half in halves)
 
     def _parse(self, data: bytes) -> pl.DataFrame:
         schema = _schema([path.split("/") for _, paths in self.paths for path in paths])
@@ -81,7 +92,7 @@ def _fault(line: str) -> str | None:
         # Polars refuses what Python lets by: lone surrogates and numbers past a double's range.
         json.dumps(record, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError):
-        return "broken JSON"
+        return _BROKEN
     return None if isinstance(record, dict) else "not a JSON object"
 
 
