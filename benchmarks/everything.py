@@ -55,14 +55,14 @@ def traffic_jobs(work: Path) -> Iterator[Job]:
         count = round(CONNECTIONS * min(size, 1) / (3 if name == "pcap" else 1))
         return inputs.written(work / f"{name}{shape}-{size}", name, max(round(size), 1), count, make=make)
 
-    def aws(*words: object, shape: str = "", make=None) -> Callable[[float], list]:
-        return lambda size: [*SEAWALL, *words, log("aws-vpc", size, shape, make)]
+    def aws(*words: object) -> Callable[[float], list]:
+        return lambda size: [*SEAWALL, *words, log("aws-vpc", size)]
 
     def own(suffix: str, size: float) -> Path:
         return made(path := work / f"own-{size}.{suffix}", "flows", log("aws-vpc", size), "-o", path)
 
-    def scan(name: str, size: float) -> list:
-        return [*SEAWALL, "scan", log(name, size), *(["--format", name] if name == "netflow" else [])]
+    def scan(name: str, size: float, **how) -> list:
+        return [*SEAWALL, "scan", log(name, size, **how), *(["--format", name] if name == "netflow" else [])]
 
     usual = f"{CONNECTIONS:,} connections"
     for name in FORMATS:
@@ -81,7 +81,11 @@ def traffic_jobs(work: Path) -> Iterator[Job]:
         "a month": partial(inputs.traffic, seconds=30 * 86_400),
     }
     for shape, make in shapes.items():
-        yield f"`scan`, {shape}", usual, aws("scan", shape=re.sub(r"\W", "", shape), make=make)
+        yield (
+            f"`scan`, zeek, {shape}",
+            usual,
+            partial(scan, "zeek", shape=re.sub(r"\W", "", shape), make=make),
+        )
     yield "`scan --report`", usual, aws("scan", "--report", work / "out.html")
 
     def with_model(size: float) -> list:
