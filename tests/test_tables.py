@@ -167,3 +167,11 @@ def test_a_table_in_the_windows_code_page_keeps_its_names(read):
     table = read("Größe;Ort\n1,5;Büro\n2,5;Köln\n".encode("cp1252"))
     assert table.frame.to_dict(as_series=False) == {"Größe": [1.5, 2.5], "Ort": ["Büro", "Köln"]}
     assert "Windows-1252" in table.account.notes[0]
+
+
+def test_separators_inside_quotes_do_not_count(read):
+    assert read('a,b,c\n0.5,"w;x\n;w",0\n').frame.rows() == [(0.5, "w;x\n;w", 0)]
+
+
+def test_rows_of_one_filled_cell_are_a_table(read):
+    assert read("a;\n;b\n").frame.height == 2

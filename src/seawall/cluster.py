@@ -1,11 +1,13 @@
 """A Dask client: of a scheduler that is running, or of workers started on this machine."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
+from multiprocessing import resource_tracker
 from operator import call
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from seawall.words import some
 
 T = TypeVar("T")
 _WAIT_SECONDS = 30
+_NO_SCHEDULER = "the cluster's scheduler no longer answers"
 
 
 @contextmanager
@@ -24,15 +27,13 @@ def connected(address: str | None, workers: int | None, packages: Sequence[str] 
     packages = ("seawall", "polars", *packages)
     try:
         import distributed
+        from distributed.utils import silence_logging_cmgr
     except ImportError as error:
         raise SeawallError("this needs Dask: pip install '.[cluster]'") from error
     with ExitStack() as stack:
-        place = address or stack.enter_context(
-            distributed.LocalCluster(
-                n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-                memory_limit=None, silence_logs=logging.CRITICAL,
-            )
-        )  # fmt: skip
+        # Dask logs a traceback for each failure that is reported below.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+        place = address or stack.enter_context(_local(distributed, workers))
         try:
             client = stack.enter_context(distributed.Client(place, timeout=_WAIT_SECONDS))
             client.wait_for_workers(workers or 1, timeout=_WAIT_SECONDS)
@@ -45,7 +46,22 @@ def connected(address: str | None, workers: int | None, packages: Sequence[str] 
         try:
             yield client
         except (distributed.KilledWorker, distributed.CancelledError) as error:
-            raise SeawallError(f"the cluster gave up: {error}") from error
+            lost = "scheduler-connection-lost" in str(error)
+            raise SeawallError(_NO_SCHEDULER if lost else f"the cluster gave up: {error}") from error
+
+
+def _local(distributed: Any, workers: int | None) -> Any:
+    """Ctrl-C reaches every process of a terminal. The workers inherit a block on it, and are closed from here."""
+    # It would lift the block when the first worker starts it.
+    resource_tracker.ensure_running()
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return distributed.LocalCluster(
+            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+            memory_limit=None, silence_logs=logging.CRITICAL,
+        )  # fmt: skip
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 def _versions(packages: Sequence[str]) -> str:
@@ -98,4 +114,4 @@ def _threads(client: Any) -> int:
         return sum(client.nthreads().values())
     except (OSError, AttributeError) as error:
         # A client that has given up on its scheduler has None in its place.
-        raise SeawallError("the cluster's scheduler no longer answers") from error
+        raise SeawallError(_NO_SCHEDULER) from error

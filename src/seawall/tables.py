@@ -22,6 +22,7 @@ _BATCH_BYTES = 1 << 25
 _HEAD_LINES = 400
 # The comma is last, since it loses a tie: between semicolons it is a decimal mark.
 _SEPARATORS = "\t;|,"
+_QUOTED_CELL = re.compile(rf'(?<![^{_SEPARATORS}\n])"(?:[^"]|"")*+"(?![^{_SEPARATORS}\n])')
 _PADDING = " \t\ufeff\xa0"
 _MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 _NUMBER = re.compile(r"[-+]?(\.?\d[\d.,]*(e[-+]?\d+)?|inf(inity)?|0x[\da-f]+)", re.IGNORECASE)
@@ -73,15 +74,18 @@ def find_layout(head: bytes) -> Layout:
         raise SeawallError("not a table: it is neither UTF-8 text nor Parquet")
     if not head.strip():
         raise SeawallError("the file is empty")
-    splits = {separator: _split(lines[:_HEAD_LINES], separator) for separator in _SEPARATORS}
-    separator = max(splits, key=lambda candidate: _usual_width(splits[candidate].values())[1])
-    rows = splits[separator]
+    lines = lines[:_HEAD_LINES]
+    # What a quoted cell holds must not count for another separator.
+    bare = _QUOTED_CELL.sub("quoted", "\n".join(lines)).split("\n")
+    separator = max(_SEPARATORS, key=lambda candidate: _usual_width(_split(bare, candidate).values())[1])
+    rows = _split(lines, separator)
     width, _ = _usual_width(rows.values())
     if not width:
         raise SeawallError("not a table: no commas, semicolons, tabs or bars separate its columns")
     header_line = _header_line(rows, width)
     if header_line is None:
-        first = min(line for line, row in rows.items() if len(row) == width and _filled(row) > 1)
+        full = [line for line, row in rows.items() if len(row) == width]
+        first = next((line for line in full if _filled(rows[line]) > 1), full[0])
         header, names = None, [""] * width
         lines_above = max((line for line in rows if line < first), default=0)
     else:
@@ -333,14 +337,20 @@ def _as_utf8(stream: Stream, account: Input) -> Stream:
     head = stream.peek(HEAD_BYTES)
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
-    # Stray bytes among the rows are damage. Only the header tells how a file was saved.
-    elif "\ufffd" in "".join(find_layout(head).names) and head.decode(errors="ignore").isascii():
+    elif _is_windows_text(head):
         encoding = "cp1252"
         account.notes.append("its header is not UTF-8, so it was read as Windows-1252")
     else:
         return stream
     chunks = codecs.iterdecode(iter(lambda: stream.read(HEAD_BYTES), b""), encoding, "replace")
     return Stream(Chunks(text.encode() for text in chunks))
+
+
+def _is_windows_text(head: bytes) -> bool:
+    """Stray bytes among the rows are damage. Only the header tells how a file was saved."""
+    if head.isascii() or b"\0" in head or not head.decode(errors="ignore").isascii():
+        return False
+    return not "".join(find_layout(head.decode("cp1252", "replace").encode()).names).isascii()
 
 
 def _read_parquet(stream: Stream, account: Input) -> Table:

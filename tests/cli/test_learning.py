@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import sys
 import polars as pl
 import pytest
 
+from seawall import SeawallError
+from seawall.cli.commands import app
 from tests.learn.samples import flows, needs
 
 
@@ -107,10 +110,11 @@ def test_parts_are_swapped_from_the_command_line(folder, run, tmp_path):
         ("evaluate train.csv m", "train.csv: not a seawall model"),
     ],
 )
-def test_failures_say_why_and_leave_nothing(folder, run, command, message):
-    done = run(*command.split(), cwd=folder, status=1)
-    assert message in done.stderr
-    assert not done.stdout
+def test_failures_say_why_and_leave_nothing(folder, command, message, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    with pytest.raises(SeawallError, match=re.escape(message)):
+        app(command.split())
+    assert not capsys.readouterr().out
     assert sorted(path.name for path in folder.iterdir()) == ["m", "test.csv", "train.csv"]
 
 

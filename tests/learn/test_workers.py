@@ -1,5 +1,6 @@
 """Tuning on a real scheduler and real workers, as separate processes on loopback."""
 
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from seawall import SeawallError, recipe
+from seawall.cluster import connected
 from seawall.learn import GridTuner, SwarmTuner, train
 from seawall.learn.optimize import Log
 from tests.learn.samples import dataset, flows
@@ -45,6 +47,12 @@ def test_tuning_gives_the_same_model_while_one_worker_is_left(cluster, monkeypat
     client.retire_workers(list(client.nthreads()), close_workers=True)
     with pytest.raises(SeawallError, match="lost all its workers"):
         grid.fit(X, data.y, client=client)
+
+
+def test_ctrl_c_is_left_to_the_process_that_started_the_workers():
+    with connected(None, 1) as client:
+        assert signal.SIGINT in client.submit(signal.pthread_sigmask, signal.SIG_BLOCK, []).result()
+        assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
 def test_a_recipe_without_a_tuner_needs_no_cluster(capsys):

@@ -37,13 +37,17 @@ def at_most(size: int, rows: Rows, codes: Rows, random: np.random.Generator) -> 
     return rows[np.sort(np.concatenate(stratified_sample(codes[rows], size, random)))]
 
 
+def copies(frame: pl.DataFrame) -> tuple[Rows, Rows]:
+    """The first row of each set of equal rows, and for each row the number of its set."""
+    _, first, group = np.unique(frame.hash_rows(), return_index=True, return_inverse=True)
+    return first, group
+
+
 def folds(
     X: NDArray[Any], classes: NDArray[Any], count: int, random: np.random.Generator
 ) -> list[tuple[Rows, Rows]]:
     """Training and validation rows for up to `count` folds. Every class is in every training part."""
-    _, first, group = np.unique(
-        pl.DataFrame(X, orient="row").hash_rows(), return_index=True, return_inverse=True
-    )
+    first, group = copies(pl.DataFrame(X, orient="row"))
     fold = np.full(len(first), -1)
     dealt = 0
     for name in np.unique(classes):

@@ -24,6 +24,7 @@ from seawall.learn.model import Model
 from seawall.learn.model.sample import SAMPLE_ROWS, Sample
 from seawall.learn.recipes import set_budget
 from seawall.learn.select.base import TableSelector
+from seawall.learn.splits import copies
 from seawall.learn.workers import learners
 from seawall.words import some
 
@@ -132,8 +133,8 @@ def update(
 
 def _as_sample(data: Dataset, seed: int | list[int]) -> Sample:
     rows = without_excess_copies(data)
-    _, group, copies = np.unique(data.X.hash_rows(), return_inverse=True, return_counts=True)
-    weights = (copies / np.bincount(group[rows]))[group[rows]]
+    _, group = copies(data.X)
+    weights = (np.bincount(group) / np.bincount(group[rows]))[group[rows]]
     return Sample.of(_only(data.X, rows), data.labels[rows], data.families[rows], weights, seed)
 
 

@@ -11,7 +11,7 @@ from seawall.learn.columns import find_columns
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import copies_label
 from seawall.learn.datasets.loading import Dataset
-from seawall.learn.splits import Rows, stratified_sample
+from seawall.learn.splits import Rows, copies, stratified_sample
 from seawall.tables import join_columns
 
 GIVE_AWAY = 0.95
@@ -20,13 +20,13 @@ _PROBE_ROWS, _PROBE_LEAVES, _FEWEST_OF_A_SIDE = 10_000, 32, 20
 
 def without_label_copies(data: Dataset, keep: Sequence[str] = ()) -> Dataset:
     attack, kept = is_attack(data.labels), find_columns(data.X.columns, keep).values()
-    copies = (
+    spelling_it = (
         column.name
         for column in data.X
         if column.name not in kept
         and any(copies_label(column, classes, attack) for classes in (data.labels, data.families))
     )
-    return data.without(dict.fromkeys(copies, "a copy of the label"))
+    return data.without(dict.fromkeys(spelling_it, "a copy of the label"))
 
 
 def give_aways(data: Dataset) -> dict[str, float]:
@@ -46,7 +46,7 @@ def give_aways(data: Dataset) -> dict[str, float]:
 
 def _numbered(features: pl.DataFrame) -> Rows:
     """Each row's first copy, since hashes themselves change between versions of Polars."""
-    _, first, group = np.unique(features.hash_rows(), return_index=True, return_inverse=True)
+    first, group = copies(features)
     return first[group]
 
 

@@ -11,6 +11,7 @@ from scipy.special import logit
 from seawall.console import printable
 from seawall.learn.model.likeness import CAP, positions, spelt
 from seawall.learn.nearest import nearest
+from seawall.learn.splits import copies
 
 Score = Callable[[pl.DataFrame], NDArray[Any]]
 PASSED = "like ordinary traffic"
@@ -32,7 +33,7 @@ def explain(score: Score, rows: pl.DataFrame, ordinary: pl.DataFrame) -> pl.Seri
     if peers.is_empty():
         return reasons.scatter(flagged, "the model knows no ordinary row to compare it with")
     # Floods repeat a few rows endlessly.
-    _, first, copy_of = np.unique(rows[flagged].hash_rows(), return_index=True, return_inverse=True)
+    first, copy_of = copies(rows[flagged])
     distinct = rows[flagged[first]]
     closest, _ = nearest(positions(distinct, peers), positions(peers, peers), CAP)
     pairs = zip(distinct.iter_slices(_BATCH_ROWS), peers[closest].iter_slices(_BATCH_ROWS), strict=True)
