@@ -215,7 +215,7 @@ def test_a_refused_listing_is_not_taken_for_an_empty_one(store, path):
 
 def test_a_followed_prefix_gives_each_record_once(store, monkeypatch):
     monkeypatch.setattr("seawall.service.following._BUCKET_SECONDS", 0)
-    followed = Followed(f"{store.url}/flows", Marks(), Options())
+    followed = Followed(f"{store.url}/flows", Marks(), Options(), threading.Event())
 
     def poll():
         return sum(len(delivery.batch.records) for delivery in followed.poll())
