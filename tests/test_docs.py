@@ -14,7 +14,9 @@ from seawall import settings
 from seawall.records import REQUEST, WHOLE_FLOW
 from seawall.respond import prices
 from seawall.results import Result
+from seawall.simulate import write
 from seawall.sources import formats
+from tests import commands_page
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted(page.relative_to(ROOT).as_posix() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -56,6 +58,19 @@ def test_the_tour_runs(tmp_path, monkeypatch, capsys):
 
 def test_the_readme_gives_the_test_command_that_ci_runs():
     assert blocks("README.md", "sh")[1].rpartition("&& ")[2].strip() in text(".ci/run").splitlines()
+
+
+def test_the_reference_of_commands_is_up_to_date():
+    assert text("docs/commands.md") == commands_page.written(), "run: python -m tests.commands_page"
+    assert not unmentioned(commands_page.PROGRAM.commands, "docs/commands.md")
+
+
+def test_each_exit_status_is_as_listed(run, tmp_path):
+    log = write("port_scan", "aws-vpc", tmp_path, history=1)[0]
+    ways = {0: ["--help"], 1: [tmp_path / "missing"], 2: ["--nonsense"], 3: [log, "--fail-on", "low"]}
+    assert re.findall(r"^\| (\d+) \|", text("docs/commands.md"), re.MULTILINE) == list(map(str, ways))
+    for status, arguments in ways.items():
+        run("scan", *arguments, status=status)
 
 
 def test_the_example_settings_and_prices_load(tmp_path):
