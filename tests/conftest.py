@@ -1,10 +1,13 @@
 import json
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,20 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+SIDE_BY_SIDE = "PYTEST_XDIST_WORKER" in os.environ
+if SIDE_BY_SIDE:
+    # OpenMP's threads spin as they wait, which is ruinous when another process wants their cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_collection_finish():
+    """Hypothesis draws on the constants of imported modules, which must not depend on what a worker ran before."""
+    if SIDE_BY_SIDE:
+        for module in pkgutil.walk_packages(import_module("seawall").__path__, "seawall."):
+            if module.name != "seawall.__main__":
+                with suppress(ImportError):
+                    import_module(module.name)
 
 
 def missing(reason):
