@@ -95,9 +95,11 @@ class Watch:
             taken = pl.repeat(False, len(recent), eager=True).scatter(claims["row"], True)
             claimed = recent.drop("row", "claimed", "expires").filter(taken).hstack(claims.drop("row"))
             recent = recent.with_columns(pl.col("claimed") | taken)
-        live = pl.col("expires") > pl.max("window")
-        self._recent, self._dropped = (
-            recent.filter(live).drop("row"),
-            recent.filter(~live, ~pl.col("claimed")).drop("row"),
-        )
+        live = recent.select(pl.col("expires") > pl.max("window")).to_series()
+        self._dropped = recent.filter(~live, ~pl.col("claimed")).drop("row")
+        # Where few expire, they are mostly the first, and the rest need not be copied.
+        gone = len(live) - int(live.sum())
+        self._recent = (
+            recent[gone:] if 4 * gone < len(live) and live[gone:].all() else recent.filter(live)
+        ).drop("row")
         return claimed

@@ -2,11 +2,13 @@
 
 import hashlib
 import io
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from isal import isal_zlib
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from seawall.detect.baselines import Baseline, Clock
@@ -46,7 +48,29 @@ _FAMILIES = {
 _FAMILY_NAMES = {id(family): name for name, family in _FAMILIES.items()}
 
 
-def encode(value: Any, blobs: dict[str, Any], seen: dict[int, int] | None = None) -> Any:
+_PART_BYTES = 2**23
+
+
+class Blobs:
+    """The blobs of one snapshot, named by their content, so that what has not changed is not stored again."""
+
+    def __init__(self, stored: Collection[str] = ()) -> None:
+        self.names: set[str] = set()
+        self.new: dict[str, bytes] = {}
+        """Those that are not `stored`, compressed."""
+        self._stored = stored
+
+    def add(self, write: Callable[[IO[bytes]], object]) -> str:
+        file = io.BytesIO()
+        write(file)
+        name = hashlib.sha256(file.getbuffer()).hexdigest()[:32]
+        if name not in self.names and name not in self._stored:
+            self.new[name] = isal_zlib.compress(file.getbuffer(), 1)
+        self.names.add(name)
+        return name
+
+
+def encode(value: Any, blobs: Blobs, seen: dict[int, int] | None = None) -> Any:
     """Plain values stand for themselves, and anything else is an object with one key that says what it is."""
     seen = {} if seen is None else seen
 
@@ -62,10 +86,13 @@ def encode(value: Any, blobs: dict[str, Any], seen: dict[int, int] | None = None
             return {"tuple": [inner(item) for item in value]}
         case dict():
             return {"dict": [[inner(key), inner(item)] for key, item in value.items()]}
-        case np.ndarray():
-            return {"array": _blob(blobs, lambda file: np.save(file, value, allow_pickle=False))}
-        case pl.DataFrame():
-            return {"frame": _blob(blobs, value.write_ipc_stream) if value.width else None}
+        case np.ndarray() | pl.DataFrame():
+            # Writing makes several copies of a table, so a large one goes in parts.
+            size = value.nbytes if isinstance(value, np.ndarray) else int(value.estimated_size())
+            rows = -(-len(value) // (size // _PART_BYTES + 1))
+            if rows == len(value):
+                return _table(value, blobs)
+            return {"parts": [_table(value[at : at + rows], blobs) for at in range(0, len(value), rows)]}
         case Family():
             return {"family": _FAMILY_NAMES[id(value)]}
         case BaseModel():
@@ -96,9 +123,12 @@ def decode(tree: Any, blobs: Mapping[str, bytes], made: list[Any] | None = None)
         case {"dict": pairs}:
             return {inner(key): inner(item) for key, item in pairs}
         case {"array": name}:
-            return np.load(io.BytesIO(blobs[name]), allow_pickle=False)
+            return np.load(io.BytesIO(isal_zlib.decompress(blobs[name])), allow_pickle=False)
         case {"frame": name}:
-            return pl.read_ipc_stream(blobs[name]) if name else pl.DataFrame()
+            return pl.read_ipc_stream(isal_zlib.decompress(blobs[name])) if name else pl.DataFrame()
+        case {"parts": parts}:
+            tables = [inner(part) for part in parts]
+            return np.concatenate(tables) if isinstance(tables[0], np.ndarray) else pl.concat(tables)
         case {"family": name}:
             return _FAMILIES[name]
         case {"model": [kind, fields, series]}:
@@ -112,10 +142,7 @@ def decode(tree: Any, blobs: Mapping[str, bytes], made: list[Any] | None = None)
     return tree
 
 
-def _blob(blobs: dict[str, Any], write: Any) -> str:
-    """Named by its content, so that what has not changed is not stored again."""
-    file = io.BytesIO()
-    write(file)
-    name = hashlib.sha256(file.getbuffer()).hexdigest()[:32]
-    blobs[name] = file.getbuffer()
-    return name
+def _table(value: NDArray[Any] | pl.DataFrame, blobs: Blobs) -> dict[str, str | None]:
+    if isinstance(value, np.ndarray):
+        return {"array": blobs.add(lambda file: np.save(file, value, allow_pickle=False))}
+    return {"frame": blobs.add(value.write_ipc_stream) if value.width else None}

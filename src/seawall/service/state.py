@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from isal import isal_zlib
-
 from seawall.databases import Database
 from seawall.errors import SeawallError
 from seawall.results import Report
-from seawall.service.snapshots import decode, encode
+from seawall.service.snapshots import Blobs, decode, encode
 
 VERSION = 1
 MOST_SHOWN = 1000
@@ -53,9 +51,8 @@ class State:
                 "SELECT id, status, stored FROM reports ORDER BY status = 'final', start DESC"
             ).fetchmany(10 * MOST_SHOWN)
         try:
-            blobs = {name: isal_zlib.decompress(data) for name, data in packed}
             reports = {id: Filed(decode(json.loads(stored), {}), status) for id, status, stored in rows}
-            return decode(json.loads(trees[0][0]), blobs) if trees else None, reports
+            return decode(json.loads(trees[0][0]), dict(packed)) if trees else None, reports
         except Exception as error:
             # Damage can surface in any of the libraries that read a blob.
             raise SeawallError(
@@ -63,15 +60,11 @@ class State:
             ) from error
 
     def save(self, checkpoint: Any, changed: Iterable[Filed], withdrawn: Iterable[str]) -> None:
-        blobs: dict[str, Any] = {}
-        tree = json.dumps(encode(checkpoint, blobs))
         with self._database.transaction() as tables:
             stored = {name for (name,) in tables.execute("SELECT name FROM blobs")}
-            tables.executemany("DELETE FROM blobs WHERE name = ?", ([name] for name in stored - blobs.keys()))
-            tables.executemany(
-                "INSERT INTO blobs VALUES (?, ?)",
-                ((name, isal_zlib.compress(blobs[name], 1)) for name in blobs.keys() - stored),
-            )
+            tree = json.dumps(encode(checkpoint, blobs := Blobs(stored)))
+            tables.executemany("DELETE FROM blobs WHERE name = ?", ([name] for name in stored - blobs.names))
+            tables.executemany("INSERT INTO blobs VALUES (?, ?)", blobs.new.items())
             tables.execute("REPLACE INTO checkpoint VALUES (1, ?)", [tree])
             tables.executemany("DELETE FROM reports WHERE id = ?", ([id] for id in withdrawn))
             tables.executemany("REPLACE INTO reports VALUES (?, ?, ?, ?, ?, ?)", map(_row, changed))
@@ -79,7 +72,7 @@ class State:
 
 def _row(filed: Filed) -> tuple[Any, ...]:
     report = filed.report
-    stored = json.dumps(encode(report, {}))
+    stored = json.dumps(encode(report, Blobs()))
     return (
         report.id,
         hasattr(report, "severity"),
