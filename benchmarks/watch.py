@@ -142,11 +142,15 @@ def main() -> None:
     records = forged(10_000_000) if arguments.forged else ordinary(2_000_000)
     rates = [float(rate) * 1e6 for rate in arguments.rates.split(",")]
     if arguments.soak:
-        header("Minute", "Records", "MB")
+        header("Minute", "Records", "MB", "Peak MB")
         with watching() as process:
             for minute in count(1):
                 send(records, rates[0], 60)
-                row(minute, f"{summary()['totals']['flows']:,}", megabytes(process, "VmRSS"))
+                row(
+                    minute,
+                    f"{summary()['totals']['flows']:,}",
+                    *(megabytes(process, it) for it in ("VmRSS", "VmHWM")),
+                )
                 if minute == arguments.soak:
                     return
     header("Records a second", "Lost", "Current after", "Peak MB", "Incidents", "nfcapd lost")
