@@ -1,5 +1,6 @@
 """Messages and progress on standard error, and outside text made safe to show."""
 
+import atexit
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,4 +29,9 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
 
     with Progress(console=Console(file=sys.stderr), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(printable(description)), total=total)
-        yield lambda amount: bar.advance(task, amount)
+        # After Ctrl-C, a bar that belongs to another thread would leave the cursor hidden.
+        atexit.register(bar.stop)
+        try:
+            yield lambda amount: bar.advance(task, amount)
+        finally:
+            atexit.unregister(bar.stop)

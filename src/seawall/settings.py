@@ -55,7 +55,7 @@ class Deployment(Strict):
     requests_per_instance: float | None = Field(default=None, gt=0)
     """A second. Setting it says that an autoscaler adds instances with load."""
     workers_per_instance: int = Field(default=4, gt=0)
-    scale_in_minutes: int = Field(default=15, gt=0)
+    scale_in_minutes: int = Field(default=15, gt=0, le=10_080)
 
 
 class Waf(Strict):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 
@@ -85,6 +86,27 @@ def test_a_signal_ends_a_wait_for_input_and_leaves_no_file(log, tmp_path, number
         assert process.wait(30) == 128 + number
         assert b"Traceback" not in process.stderr.read()
     assert not list(tmp_path.iterdir())
+
+
+def test_ctrl_c_gives_the_terminal_its_cursor_back():
+    screen, terminal = os.openpty()
+    with subprocess.Popen(
+        [*SEAWALL, "flows", "-"],
+        stdin=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while shown.count(b"Reading") < 2:
+            shown += os.read(screen, 2**16)
+        process.send_signal(signal.SIGINT)
+        with suppress(OSError):
+            while more := os.read(screen, 2**16):
+                shown += more
+    os.close(screen)
+    assert shown.rfind(b"\x1b[?25h") > shown.rfind(b"\x1b[?25l") >= 0
 
 
 @pytest.mark.parametrize(

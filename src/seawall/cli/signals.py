@@ -1,0 +1,41 @@
+"""Ctrl-C, SIGTERM and a closed terminal all unwind the main thread, so that working files are removed."""
+
+import os
+import signal
+import threading
+import time
+
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NUDGE, _NUDGES = signal.SIGURG, 20
+
+
+def unwind_on_signals() -> list[int]:
+    """Returns the list to which a signal's number is added when it comes."""
+    received: list[int] = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        # A second one ends the process at once.
+        signal.signal(number, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    for number in _STOPS:
+        # One that is ignored, as under nohup, stays so.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, unwind)
+    woken, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    signal.signal(_NUDGE, lambda *_: None)
+    threading.Thread(target=_nudge, args=(woken, threading.get_ident()), daemon=True).start()
+    return received
+
+
+def _nudge(woken: int, main: int) -> None:
+    """Once Polars is imported, SIGINT no longer interrupts a wait for a lock or a pipe. Another signal does."""
+    while True:
+        if os.read(woken, 1)[0] in _STOPS:
+            # One that comes while the first signal is still being handled interrupts nothing.
+            for _ in range(_NUDGES):
+                time.sleep(0.05)
+                signal.pthread_kill(main, _NUDGE)
