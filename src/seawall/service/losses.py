@@ -1,0 +1,30 @@
+"""Saying once that a source's rows are being lost. The summary and the metrics keep the counts."""
+
+from collections.abc import Sequence
+
+from seawall.console import tell
+from seawall.service.feeds import Feed
+from seawall.service.listening import LOST, NOT_ALLOWED
+from seawall.service.watcher import TOO_LATE
+
+_CURES = {LOST: "", NOT_ALLOWED: "; list it with --exporter", TOO_LATE: "; --lateness lets them be later"}
+
+
+class Losses:
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._feeds = feeds
+        # What an earlier run lost is no news.
+        self._before = {feed: dict(feed.account.skipped) for feed in feeds}
+        self._told: set[tuple[Feed, str]] = set()
+
+    def tell_new(self) -> None:
+        for feed in self._feeds:
+            for reason, number in feed.account.skipped.items():
+                is_loss = reason in _CURES or reason in feed.account.faults
+                if (
+                    is_loss
+                    and number > self._before[feed].get(reason, 0)
+                    and (feed, reason) not in self._told
+                ):
+                    self._told.add((feed, reason))
+                    tell(f"{feed.shown}: skipping rows: {reason}{_CURES.get(reason, '')}")
