@@ -121,8 +121,6 @@ def run_line(line, run):
 def run_python(code, receiver):
     if "kdd.onnx" in code:
         needs("onnxruntime")
-        invoke("train", "KDDTrain+.txt", "-o", "kdd.model")
-        invoke("export", "kdd.model", "-o", "kdd.onnx")
     exec(re.sub(r'https?://[^"]+', receiver.url, code), {})
     assert bool(receiver.taken) == ("://" in code)
     receiver.taken.clear()

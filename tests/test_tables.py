@@ -83,6 +83,10 @@ def test_a_table_without_a_header_keeps_its_first_row(read):
         ("0,1,2,label\n5,7,9,1\n4,4,4,0\n", ("0", "1", "2", "label")),
         ("a,b\nr1,1,2\nr2,3,4\n", ("column_1", "a", "b")),
         ("proto,label\ntcp,normal\nudp,dos\n", ("proto", "label")),
+        (
+            "minute,requests\n1995-07-01 04:00,#DIV/0!\n1995-07-01 04:01,5\n1995-07-01 04:02,6\n",
+            ("minute", "requests"),
+        ),
         ("a,b,c\n?,?,x\n1,2,y\n3,4,z\n", ("a", "b", "c")),
     ],
 )

@@ -50,6 +50,11 @@ class Summaries(AbstractContextManager["Summaries"]):
         for store in (self.flows, self.requests, self.waiting):
             store.__exit__()
 
+    @property
+    def spilled(self) -> bool:
+        """Whether there is so much that judging it will take a while."""
+        return bool(self.flows.runs or self.requests.runs)
+
     def add(self, part: Part, sensors: dict[int, Sensor]) -> None:
         if part.flows is not None:
             self.flows.add(part.flows)

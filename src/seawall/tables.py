@@ -133,7 +133,8 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
         cells = [row[index] for index in numeric if index < len(row)]
         distinct = _filled(set(row))
         if _numbers(cells) * 2 <= _filled(cells):
-            if max(2, width / 2) <= distinct <= width * 1.5:
+            # A row of data with an error in it, such as #DIV/0!, has few numbers too, but its other cells give it away.
+            if max(2, width / 2) <= distinct <= width * 1.5 and not (names and _fits_below(row, columns)):
                 names[line] = distinct
         elif max(names.values(), default=0) * 4 > width * 3:
             break
@@ -145,6 +146,15 @@ def _header_line(rows: dict[int, list[str]], width: int) -> int | None:
             break
     # With no numbers to mark where the data starts, the first of the best rows is the header.
     return max(names, key=lambda line: (names[line], line if numeric else -line), default=None)
+
+
+def _fits_below(row: list[str], columns: list[tuple[str, ...]]) -> bool:
+    """Whether most cells that are no spreadsheet's error have the form of a value in their column."""
+    forms = [{re.sub(r"\d+", "0", cell) for cell in column} for column in columns]
+    fits = [
+        re.sub(r"\d+", "0", cell) in known for cell, known in zip(row, forms, strict=False) if cell[:1] != "#"
+    ]
+    return 2 * sum(fits) >= len(fits)
 
 
 def _fit_header(header: list[str], width: int, rows: Iterable[list[str]]) -> list[str]:

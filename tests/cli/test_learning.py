@@ -148,7 +148,7 @@ def test_from_unlabelled_ordinary_rows_to_an_updated_model_on_a_gateway(run, tmp
     verdicts = pl.read_csv(tmp_path / "verdicts.csv")
     assert verdicts["why"].filter(table["label"] == "scan").str.starts_with("'=size is 4").all()
 
-    assert "seawall[onnx]" in without("onnx", "export", "m", "-o", "m.onnx", cwd=tmp_path).stderr
+    assert ".[onnx]" in without("onnx", "export", "m", "-o", "m.onnx", cwd=tmp_path).stderr
     run("export", "m", "-o", "m.onnx", cwd=tmp_path)
     cells = {column.name: column.to_numpy()[:, None] for column in table.drop("label").cast({"=size": float})}
     (attack,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["attack"], cells)
@@ -169,7 +169,7 @@ def test_missing_columns_are_named(folder, run, tmp_path):
 def test_pytorch_is_asked_for_only_by_a_network(folder):
     done = without("torch", "train", "train.csv", "--recipe", "crea-hdlmoa", "-o", "x", cwd=folder)
     assert done.returncode == 1
-    assert "pip install 'seawall[deep]'" in done.stderr
+    assert "pip install '.[deep]'" in done.stderr
     program = "import seawall, sys; seawall.load_model('m'); seawall.recipe(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=folder, text=True) == "False\n"
 

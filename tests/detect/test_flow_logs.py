@@ -1,5 +1,7 @@
 """Attacks and harmless events in default AWS records, each after an hour and a quarter of ordinary traffic."""
 
+from itertools import product
+
 import pytest
 
 from tests.detect.plain import BASTION, RESOLVER, WEB, WORKER, ZERO, Flows, with_history
@@ -112,6 +114,25 @@ def test_an_attack_is_one_timely_incident(tmp_path, attack, kind, target, minute
     incidents = log.scan(tmp_path).incidents
     assert [(it.kind, it.target) for it in incidents] == [(kind, target)]
     assert 0 <= incidents[0].detected_at.timestamp() - ZERO <= 60 * minutes
+
+
+def test_someone_who_logs_in_beside_a_guesser_is_not_named(tmp_path):
+    log, guesser, admin = Flows(), "240.0.0.1", "241.0.0.1"
+    for at in log.times(50, 10):
+        log.both_ways(at, guesser, BASTION, 22, (14, log.rng.randint(900, 3000)), (12, 3000))
+    for minute, port in product(range(3, 9), (40_001, 40_002)):
+        log.both_ways(60 * minute, admin, BASTION, 22, (20, 2500), (20, 8000), src_port=port)
+    (incident,) = log.scan(tmp_path).incidents
+    assert [source.address for source in incident.sources.top] == [guesser]
+
+
+def test_a_reflection_has_its_true_start_and_rate(tmp_path):
+    log = Flows()
+    for minute, source in product(range(3), log.outsiders(300)):
+        log.one_way(60 * minute, source, WEB, 123, 4000, 17, 200, 88_000)
+    (incident,) = log.scan(tmp_path).incidents
+    assert incident.start.timestamp() == ZERO
+    assert incident.peak.packets_per_s == pytest.approx(1000, rel=0.03)
 
 
 def flash_crowd(log):

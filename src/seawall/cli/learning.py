@@ -1,7 +1,6 @@
 """`train`, `predict`, `evaluate` and `export`."""
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,18 +47,11 @@ Report = Annotated[
 
 
 def check_output(output: Path, inputs: list[Path | None]) -> None:
-    """A wrong path should show before the work, not after it."""
-    try:
-        if output.is_dir():
-            raise SeawallError(f"cannot write {output}: it is a folder")
-        # The file is replaced by one written beside it, unless it is a device or a pipe.
-        folder = output.resolve().parent
-        if (output.is_file() or not output.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise SeawallError(f"cannot write {output}: its folder is missing or read-only")
-        if output.is_file() and any(path and path.exists() and path.samefile(output) for path in inputs):
-            raise SeawallError(f"{output} is also an input; write to another file")
-    except OSError as error:
-        raise SeawallError(f"{error.filename}: {str(error.strerror).lower()}") from error
+    from seawall.files import check_writable
+
+    check_writable(output)
+    if output.is_file() and any(path and path.exists() and path.samefile(output) for path in inputs):
+        raise SeawallError(f"{output} is also an input; write to another file")
 
 
 def _opened(path: Path) -> "Model":

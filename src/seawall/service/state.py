@@ -3,14 +3,17 @@
 import fcntl
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from seawall.databases import Database
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
+from seawall.inputs import Input, Totals
 from seawall.results import Report
+from seawall.service.following import Marks
 from seawall.service.snapshots import Blobs, decode, encode
+from seawall.service.tracks import Track
 
 VERSION = 1
 MOST_SHOWN = 1000
@@ -29,6 +32,14 @@ class Filed:
     """`open`, `ended`, or `final` once nothing can change it."""
 
 
+@dataclass
+class Checkpoint:
+    tracks: dict[str, Track] = field(default_factory=dict)
+    totals: Totals = field(default_factory=Totals)
+    marks: Marks = field(default_factory=Marks)
+    feeds: dict[str, tuple[Input, Any]] = field(default_factory=dict)
+
+
 class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -39,11 +50,11 @@ class State:
         except BlockingIOError as error:
             raise SeawallError(f"{folder}: another seawall is watching with this state") from error
         except OSError as error:
-            raise SeawallError(f"{folder}: {str(error.strerror).lower()}") from error
+            raise SeawallError(f"{folder}: {cause(error)}") from error
         self._database = Database(folder / "state.db", VERSION, _SCHEMA)
 
-    def load(self) -> tuple[Any, dict[str, Filed]]:
-        """The last checkpoint, if there is one, and the latest reports by their id."""
+    def load(self) -> tuple[Checkpoint, dict[str, Filed]]:
+        """The last checkpoint, and the latest reports by their id."""
         with self._database.transaction() as tables:
             trees = tables.execute("SELECT tree FROM checkpoint").fetchall()
             packed = tables.execute("SELECT name, data FROM blobs").fetchall()
@@ -52,17 +63,19 @@ class State:
             ).fetchmany(10 * MOST_SHOWN)
         try:
             reports = {id: Filed(decode(json.loads(stored), {}), status) for id, status, stored in rows}
-            return decode(json.loads(trees[0][0]), dict(packed)) if trees else None, reports
+            return Checkpoint(
+                **decode(json.loads(trees[0][0]), dict(packed))
+            ) if trees else Checkpoint(), reports
         except Exception as error:
             # Damage can surface in any of the libraries that read a blob.
             raise SeawallError(
                 f"{self.folder / 'state.db'} is damaged ({error}); move it away to start afresh"
             ) from error
 
-    def save(self, checkpoint: Any, changed: Iterable[Filed], withdrawn: Iterable[str]) -> None:
+    def save(self, checkpoint: Checkpoint, changed: Iterable[Filed], withdrawn: Iterable[str]) -> None:
         with self._database.transaction() as tables:
             stored = {name for (name,) in tables.execute("SELECT name FROM blobs")}
-            tree = json.dumps(encode(checkpoint, blobs := Blobs(stored)))
+            tree = json.dumps(encode(vars(checkpoint), blobs := Blobs(stored)))
             tables.executemany("DELETE FROM blobs WHERE name = ?", ([name] for name in stored - blobs.names))
             tables.executemany("INSERT INTO blobs VALUES (?, ?)", blobs.new.items())
             tables.execute("REPLACE INTO checkpoint VALUES (1, ?)", [tree])

@@ -2,24 +2,23 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Any
 
-from seawall.console import tell
+from seawall.console import progress, tell
 from seawall.detect.judge import Judge
 from seawall.engine import Engine, without_repeats
 from seawall.errors import SeawallError
-from seawall.inputs import Input, Totals
 from seawall.outputs.ocsf import Activity
 from seawall.records import MINUTE, SECOND
 from seawall.results import Incident, Result
 from seawall.screened import Screened
 from seawall.service.feeds import Delivery, Feed
-from seawall.service.following import Marks, forget_old
+from seawall.service.following import forget_old
 from seawall.service.health import SourceHealth, View
-from seawall.service.state import MOST_SHOWN, Filed, State
+from seawall.service.state import MOST_SHOWN, Checkpoint, Filed, State
 from seawall.service.tracks import Track, typical_time
 from seawall.sources.reading import add_up
 from seawall.summarising import Summaries
@@ -46,11 +45,12 @@ class Watcher:
 
     def __post_init__(self) -> None:
         saved, self._reports = self.state.load()
-        saved = saved or {"tracks": {}, "totals": Totals(), "marks": Marks(), "feeds": {}}
-        self._tracks: dict[str, Track] = saved["tracks"]
-        self._totals: Totals = saved["totals"]
-        self.marks: Marks = saved["marks"]
-        self._saved_feeds: dict[str, tuple[Input, Any]] = saved["feeds"]
+        self._tracks, self._totals, self.marks, self._saved_feeds = (
+            saved.tracks,
+            saved.totals,
+            saved.marks,
+            saved.feeds,
+        )
         self._summaries: dict[str, Summaries] = {}
         self._feeds: Sequence[Feed] = ()
         self._unsaved: set[str] = set()
@@ -140,7 +140,8 @@ class Watcher:
         judges, screened = [], Screened()
         current: dict[str, Filed] = {}
         for name, track in self._tracks.items():
-            with self._summaries.pop(name, None) or Summaries() as summaries:
+            summaries = self._summaries.pop(name, None) or Summaries()
+            with summaries, progress("Judging") if summaries.spilled else nullcontext():
                 track.settle(self.engine, summaries)
             judge, ending, going = track.preview(self.engine, screened)
             judges.append(judge)
@@ -155,7 +156,7 @@ class Watcher:
         self._reports = {it.report.id: it for it in final[-MOST_SHOWN:]} | current
         withdrawn = [it for id, it in before.items() if it.status != "final" and id not in current]
         changed = [it for id, it in current.items() if before.get(id) != it]
-        for filed in changed:
+        for filed in sorted(changed, key=lambda it: getattr(it.report, "detected_at", it.report.start)):
             self._announce(before.get(filed.report.id), filed)
         for filed in withdrawn:
             self._announce(filed, Filed(filed.report, "ended"))
@@ -184,12 +185,7 @@ class Watcher:
     def _save(self, touched: set[str]) -> None:
         self._unsaved |= touched
         self._saved_feeds |= {feed.account.path: (feed.account, feed.saved()) for feed in self._feeds}
-        checkpoint = {
-            "tracks": self._tracks,
-            "totals": self._totals,
-            "marks": self.marks,
-            "feeds": self._saved_feeds,
-        }
+        checkpoint = Checkpoint(self._tracks, self._totals, self.marks, self._saved_feeds)
         changed = [self._reports[id] for id in self._unsaved if id in self._reports]
         try:
             self.state.save(checkpoint, changed, self._unsaved - self._reports.keys())

@@ -87,12 +87,15 @@ _FROM_ONE = Rule(
     also=_NEW_PORTS & _LIKE_REFUSALS,
 )
 # Strangers knock on every open port, each a few times. A group that shares the work is far busier.
+# A source that is found alone must not make a group of whoever else logs in.
 _FROM_SEVERAL = replace(
     _FROM_ONE,
     keys=["dst", "port"],
-    where=~pl.col("src_own") & (pl.col("handshake_seen") | (pl.col("src_port") == UNKNOWN)),
+    where=~pl.col("src_own")
+    & (_FLOWS < _FROM_ONE.least_total)
+    & (pl.col("handshake_seen") | (pl.col("src_port") == UNKNOWN)),
     total=Limit(_FLOWS, 40, "short login connections"),
-    distinct=Limit(pl.col("src"), 2, "sources"),
+    distinct=Limit(pl.col("src"), 3, "sources"),
     also=_LIKE_REFUSALS & (_TOTAL >= 6 * pl.col("distinct")),
 )
 

@@ -14,7 +14,7 @@ from seawall.detect.groups import Groups
 from seawall.detect.summaries import conversations
 from seawall.detect.summaries.conversations import PARTITIONS
 from seawall.detect.summaries.thinning import thinned_early
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
 from seawall.records import MINUTE
 
 ROWS_IN_MEMORY = 400_000
@@ -75,7 +75,7 @@ def spilling() -> Iterator[None]:
         yield
     except OSError as error:
         raise SeawallError(
-            f"cannot keep working files in {tempfile.gettempdir()}: {error.strerror or error}; set TMPDIR to another folder"
+            f"cannot keep working files in {tempfile.gettempdir()}: {cause(error)}; set TMPDIR to another folder"
         ) from error
 
 
@@ -85,7 +85,7 @@ class Store(AbstractContextManager["Store"]):
         self._lossy = lossy
         self._buffer = np.empty(rows_in_memory, conversations.ROW)
         self._held = 0
-        self._runs: list[Run] = []
+        self.runs: list[Run] = []
         self._file: IO[bytes] | None = None
 
     def __exit__(self, *_: object) -> None:
@@ -108,11 +108,11 @@ class Store(AbstractContextManager["Store"]):
 
     def merged(self) -> Iterator[tuple[NDArray[np.void], bool]]:
         """Fully merged rows in time order, each lot with whether it completes its last minute. A lot overwrites the last."""
-        if not self._runs:
+        if not self.runs:
             yield conversations.merge(self._buffer[: self._held]), True
             return
         self._spill()
-        for spans, whole in lots(self._runs, len(self._buffer)):
+        for spans, whole in lots(self.runs, len(self._buffer)):
             yield self._load(spans), whole
 
     def _spill(self) -> None:
@@ -121,13 +121,13 @@ class Store(AbstractContextManager["Store"]):
         rows = self._buffer[: self._held]
         cells = (rows["window"] - 1) // MINUTE * PARTITIONS + (rows["hash"] & (PARTITIONS - 1))
         order, run = by_cell(pl.Series(cells))
-        start = self._runs[-1].starts[-1] if self._runs else 0
+        start = self.runs[-1].starts[-1] if self.runs else 0
         with spilling():
             self._file = self._file or tempfile.TemporaryFile(prefix="seawall-")  # noqa: SIM115
             for part in np.array_split(order, 1 + len(order) // 4096):
                 self._file.write(rows.take(part).view(np.uint8).data)
             self._file.flush()
-        self._runs.append(Run(run.cells, start + run.starts))
+        self.runs.append(Run(run.cells, start + run.starts))
         self._held = 0
 
     def _load(self, spans: list[Span]) -> NDArray[np.void]:

@@ -101,7 +101,7 @@ class VisitStore(AbstractContextManager["VisitStore"]):
     def __init__(self, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
         self._limit = rows_in_memory
         self._held: list[pl.DataFrame] = []
-        self._runs: list[tuple[Run, Packed]] = []
+        self.runs: list[tuple[Run, Packed]] = []
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def __exit__(self, *_: object) -> None:
@@ -128,12 +128,12 @@ class VisitStore(AbstractContextManager["VisitStore"]):
                 parts = []
 
     def _lots(self) -> Iterator[tuple[pl.DataFrame, bool]]:
-        if not self._runs:
+        if not self.runs:
             yield from [(pl.concat(self._held), True)] if self._held else []
             return
         self._spill()
-        for spans, whole in lots([run for run, _ in self._runs], self._limit):
-            yield pl.concat(self._runs[at][1].slice(start, stop) for at, start, stop in spans), whole
+        for spans, whole in lots([run for run, _ in self.runs], self._limit):
+            yield pl.concat(self.runs[at][1].slice(start, stop) for at, start, stop in spans), whole
 
     def _spill(self) -> None:
         if not self._held:
@@ -142,7 +142,7 @@ class VisitStore(AbstractContextManager["VisitStore"]):
         order, run = by_cell(rows.select(_CELL).to_series())
         with spilling():
             self._folder = self._folder or tempfile.TemporaryDirectory(prefix="seawall-")
-            self._runs.append((run, Packed(rows, order, Path(self._folder.name, str(len(self._runs))))))
+            self.runs.append((run, Packed(rows, order, Path(self._folder.name, str(len(self.runs))))))
 
 
 def _bounded(rows: pl.DataFrame) -> pl.DataFrame:

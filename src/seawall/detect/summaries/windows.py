@@ -136,7 +136,8 @@ def _shapes(rows: pl.DataFrame) -> pl.DataFrame:
         first=pl.col("first")
         - MINUTE
         * (
-            (pl.col("held") == 0)
+            # Only a client's records count as time held.
+            pl.when(turned).then(pl.col("first") == pl.col("last")).otherwise(pl.col("held") == 0)
             & (packets > 100 * pl.col("records"))
             & (pl.col("lane") == MINUTES)
             & (marks & SAMPLED == 0)

@@ -23,7 +23,7 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise SeawallError(
-            f"this needs {error.name}; install it with: pip install 'seawall[{extra}]'"
+            f"this needs {error.name}; install it with: pip install '.[{extra}]'"
         ) from error
     except OSError as error:
         raise SeawallError(f"{module} is installed but does not load: {error}") from error

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.console import progress
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
 from seawall.inputs import Input
 from seawall.learn.columns import (
     NOT_PLAIN,
@@ -238,7 +238,7 @@ def _open_all(
     try:
         listed = _listed(paths, labels)
     except OSError as error:
-        raise SeawallError(f"{error.filename}: {str(error.strerror).lower()}") from error
+        raise SeawallError(f"{error.filename}: {cause(error)}") from error
     tables = {
         name: None if labels else _open_unless_traffic(name, own_columns, any_log or bool(beside))
         for name, beside in listed

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 from pydantic import BaseModel, NonNegativeInt
 
-from seawall.errors import SeawallError
+from seawall.errors import SeawallError, cause
 from seawall.files import replacing
 from seawall.learn.model import Model
 from seawall.learn.model.sample import SAMPLE_ROWS, TAGS, Sample
@@ -82,7 +82,7 @@ def load_model(path: str | Path) -> Model:
         with Path(path).open("rb") as file:
             return _load(_content(file))
     except OSError as error:
-        raise SeawallError(f"{path}: {(error.strerror or str(error)).lower()}") from error
+        raise SeawallError(f"{path}: {cause(error)}") from error
     except SeawallError as error:
         raise SeawallError(f"{path}: {error}") from error
 

@@ -26,7 +26,7 @@ class JsonLines(Layout):
             rows = self._parse(data.tobytes())
             if len(rows) == lines:
                 return rows.with_columns(pl.lit(None, pl.String).alias(SKIP))
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):
             pass
         text = as_series(data).str.strip_chars()
         return self._salvaged(text, pl.Series(SKIP, [_fault(line) for line in text], pl.String))

@@ -106,7 +106,8 @@ def as_series(lines: bytes | bytewise.Text) -> pl.Series:
     """Files joined end to end leave their byte-order marks in the middle."""
     data = bytes(lines)
     text = data if data.isascii() else data.decode(errors="replace").replace("\ufeff", "").encode()
-    return pl.read_lines(text).to_series()
+    # Behind an empty line, no text can pass for the start of a compressed file.
+    return pl.read_lines(b"\n" + text).to_series()[1:]
 
 
 def as_bytes(lines: pl.Series) -> bytes:

@@ -89,7 +89,7 @@ def tell(facts: Facts) -> Story:
 
 def _outcome(facts: Facts) -> list[str]:
     totals = facts.totals
-    if totals["blocked"]:
+    if totals["blocked"] >= 0.01 * totals["packets"]:
         return [f"the firewall rejected {totals['blocked'] / totals['packets']:.0%} of it"]
     if totals["reply_packets"]:
         return [
