@@ -19,9 +19,9 @@ from statistics import fmean
 from experiments import DATA, FAMILIES, Experiment, Laboratory
 from scipy.stats import ttest_rel
 
-from seawall.files import replacing
 from seawall.learn.compare.statistics import holm
 from seawall.outputs.comparison import SIGNIFICANCE, interval, p_value
+from seawall.support.files import replacing
 from seawall.words import count, number, size, some
 
 # One run of it takes longer than all the others together, so by default it gets no more.

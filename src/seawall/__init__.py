@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from seawall.errors import SeawallError
 
 if TYPE_CHECKING:
+    from seawall.engine.scanning import scan
     from seawall.learn import load_dataset, load_model, recipe
-    from seawall.scanning import scan
     from seawall.sources import batches, read
 
 __all__ = ["SeawallError", "batches", "load_dataset", "load_model", "read", "recipe", "scan"]
@@ -16,7 +16,7 @@ __all__ = ["SeawallError", "batches", "load_dataset", "load_model", "read", "rec
 _HOMES = {
     "batches": "seawall.sources",
     "read": "seawall.sources",
-    "scan": "seawall.scanning",
+    "scan": "seawall.engine.scanning",
     "load_dataset": "seawall.learn",
     "load_model": "seawall.learn",
     "recipe": "seawall.learn",

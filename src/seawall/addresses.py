@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.bytewise import few_digits, lowest, padded, where
-from seawall.compiled import loop
 from seawall.errors import SeawallError
+from seawall.kernels.bytewise import few_digits, lowest, padded, where
+from seawall.kernels.compiled import loop
 
 MAPPED = 0xFFFF << 32
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network

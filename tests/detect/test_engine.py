@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import seawall
-from seawall import scanning
-from seawall.engine import Summaries
+from seawall.engine import scanning
+from seawall.engine.judging import Summaries
 from seawall.simulate import FORMATS, scenarios, write
 
 FLOW_FORMATS = [name for name in FORMATS if name != "access-log"]

@@ -9,10 +9,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from seawall.bytewise import padded
 from seawall.errors import SeawallError
-from seawall.files import Stream
 from seawall.inputs import Input
+from seawall.kernels.bytewise import padded
 from seawall.records import LATEST_TIME
 from seawall.sources import capture, exporters
 from seawall.sources.capture import container, decode
@@ -22,6 +21,7 @@ from seawall.sources.exporters.decoder import DATAGRAM, Decoder, records
 from seawall.sources.logs import access, aws
 from seawall.sources.readers.delimited import Delimited
 from seawall.sources.readers.patterned import Patterned
+from seawall.support.files import Stream
 
 LINKS = (1, 0, 9, 51, 101, 104, 113, 239, 276)
 BOUNDARY = b"\xfe\xed\xfe\xed"

@@ -12,11 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from seawall import SeawallError, recipe
-from seawall.cluster import connected
 from seawall.learn import GridTuner, SwarmTuner, train
 from seawall.learn.optimize import Log
+from seawall.support.cluster import connected
+from tests.engine.test_cluster import cluster  # noqa: F401
 from tests.learn.samples import dataset, flows
-from tests.test_cluster import cluster  # noqa: F401
 
 
 def test_tuning_gives_the_same_model_while_one_worker_is_left(cluster, monkeypatch):  # noqa: F811
@@ -43,7 +43,7 @@ def test_tuning_gives_the_same_model_while_one_worker_is_left(cluster, monkeypat
     )
     assert clone(grid).fit(X, data.y, client=client).results_ == grid.fit(X, data.y).results_
 
-    monkeypatch.setattr("seawall.cluster._WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("seawall.support.cluster._WAIT_SECONDS", 0.1)
     client.retire_workers(list(client.nthreads()), close_workers=True)
     with pytest.raises(SeawallError, match="lost all its workers"):
         grid.fit(X, data.y, client=client)

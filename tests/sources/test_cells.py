@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seawall import addresses
-from seawall.bytewise import padded
+from seawall.kernels.bytewise import padded
 from seawall.sources.declaration import SKIP, Declaration
 from seawall.sources.logs import access
 from seawall.sources.readers import lines

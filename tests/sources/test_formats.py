@@ -129,8 +129,8 @@ def test_json_that_is_cut_off_or_too_deep_keeps_what_came_before(read):
 def test_a_decompression_bomb_is_refused(read):
     with pytest.raises(seawall.SeawallError, match="expands to over 1,000 times"):
         read(
-            seawall.files.zstd.compress(b"srcaddr dstaddr start\n" + b"#" * 2**19 + b"\n", 1)
-            + seawall.files.zstd.compress((b"#" * 2**19 + b"\n") * 200, 1)
+            seawall.support.files.zstd.compress(b"srcaddr dstaddr start\n" + b"#" * 2**19 + b"\n", 1)
+            + seawall.support.files.zstd.compress((b"#" * 2**19 + b"\n") * 200, 1)
         )
 
 

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import seawall
-from seawall.files import zstd
 from seawall.sources import Options, Reading
+from seawall.support.files import zstd
 
 HEADER = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status"
 ROWS = [

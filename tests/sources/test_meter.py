@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 import seawall
-from seawall.files import Stream
 from seawall.inputs import Input
 from seawall.sources import Options, Reading, capture
 from seawall.sources.capture.meter import Meter
+from seawall.support.files import Stream
 from tests.packets import ACK, FIN, PSH, RST, SYN, icmp, ip, pcap, session, tcp, udp
 
 CLIENT, SERVER = ("10.0.0.1", 40000), ("10.0.0.2", 80)

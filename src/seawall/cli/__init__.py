@@ -24,7 +24,7 @@ def main() -> None:
 
 def _run() -> None:
     from seawall.cli import commands, process
-    from seawall.console import tell
+    from seawall.support.console import tell
 
     process.tune()
     try:

@@ -21,7 +21,7 @@ from seawall.cli.learning import (
     Seed,
     check_output,
 )
-from seawall.console import tell
+from seawall.support.console import tell
 
 
 def compare(

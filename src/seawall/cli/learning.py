@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from seawall.console import printable, progress, tell
 from seawall.errors import SeawallError
+from seawall.support.console import printable, progress, tell
 from seawall.words import some
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ Report = Annotated[
 
 
 def check_output(output: Path, inputs: list[Path | None]) -> None:
-    from seawall.files import check_writable
+    from seawall.support.files import check_writable
 
     check_writable(output)
     if output.is_file() and any(path and path.exists() and path.samefile(output) for path in inputs):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seawall.cli.traffic import Config
-from seawall.console import tell
 from seawall.errors import SeawallError
+from seawall.support.console import tell
 
 if TYPE_CHECKING:
     from seawall.respond.enforcer import Enforcer

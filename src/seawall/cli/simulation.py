@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from seawall.cli.traffic import write_report
-from seawall.console import tell
+from seawall.support.console import tell
 
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same traffic.")]
 
@@ -74,7 +74,7 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Simulate a bad day on a small cloud network, scan it, and write the report."""
-    from seawall import scanning
+    from seawall.engine import scanning
     from seawall.outputs import terminal
     from seawall.simulate import write
 

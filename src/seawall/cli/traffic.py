@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from seawall.console import tell
+from seawall.support.console import tell
 
 if TYPE_CHECKING:
     from seawall.results import Result
@@ -122,7 +122,8 @@ def scan(
     seawall scan s3://my-logs/AWSLogs/ --since 2026-09-01 --json
     tcpdump -c 100000 -w - | seawall scan -
     """
-    from seawall import scanning, settings
+    from seawall import settings
+    from seawall.engine import scanning
     from seawall.sources import problems
 
     options = given(

@@ -84,7 +84,7 @@ def watch(
     if not paths and not listen:
         raise typer.BadParameter("name something to watch: a PATH, - or --listen")
     from seawall import settings
-    from seawall.engine import Engine
+    from seawall.engine.judging import Engine
     from seawall.service import running
 
     options = traffic.given(

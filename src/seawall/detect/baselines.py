@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.compiled import loop
 from seawall.detect.groups import Groups
+from seawall.kernels.compiled import loop
 
 HOURS = 15 * 24
 MAX_KEYS = 50_000

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from seawall import addresses
-from seawall.compiled import loop
 from seawall.detect.rules import MINUTE_OF_WINDOW, among, in_lanes, key_of
 from seawall.detect.summaries.conversations import MINUTES, ROLLED
-from seawall.hashing import mix
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import mix
 from seawall.records import MINUTE
 
 SAMPLE_ROWS = 20_000

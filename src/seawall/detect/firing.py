@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seawall.compiled import loop
 from seawall.detect.groups import Groups, array
 from seawall.detect.rules import Rule, key_of, per_second
+from seawall.kernels.compiled import loop
 from seawall.records import SECOND
 
 _Rows = namedtuple("_Rows", "key item window expires first last rate")

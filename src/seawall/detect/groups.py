@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.compiled import loop
-from seawall.hashing import SECRET, fold
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import SECRET, fold
 
 
 class Groups:

@@ -18,7 +18,7 @@ from seawall.detect.rules import MINUTE_OF_WINDOW, Family
 from seawall.records import MINUTE, SECOND, Kind
 from seawall.results import Sensor
 from seawall.settings import Settings
-from seawall.threads import ahead
+from seawall.support.threads import ahead
 
 _REPLY_MEMORY = 60 * MINUTE
 # The first three families take about as long as the rest.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import polars as pl
 
 from seawall.errors import SeawallError
-from seawall.tables import column_key
+from seawall.support.tables import column_key
 from seawall.words import some
 
 NOT_PLAIN = "neither numbers nor text"

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.compiled import kernel
+from seawall.kernels.compiled import kernel
 
 Points = NDArray[np.float32]
 

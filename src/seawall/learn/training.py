@@ -11,7 +11,6 @@ import polars as pl
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from seawall.console import progress, tell
 from seawall.errors import SeawallError
 from seawall.learn.classify import GuardClassifier, NetworkClassifier
 from seawall.learn.classify.tuning import Tuner
@@ -26,6 +25,7 @@ from seawall.learn.recipes import set_budget
 from seawall.learn.select.base import TableSelector
 from seawall.learn.splits import copies
 from seawall.learn.workers import learners
+from seawall.support.console import progress, tell
 from seawall.words import some
 
 MAX_COPIES = 20

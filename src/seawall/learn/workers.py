@@ -9,7 +9,7 @@ from typing import Any
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
-from seawall.cluster import connected
+from seawall.support.cluster import connected
 
 # PyTorch's seed and the limits on threads belong to the whole process, and a worker may have many threads.
 _TURN = threading.RLock()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seawall.console import printable
+from seawall.support.console import printable
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

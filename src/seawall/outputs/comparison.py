@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Iterator
 from statistics import fmean
 
-from seawall.console import printable
 from seawall.learn.compare.contenders import MAJORITY, TREES
 from seawall.learn.compare.protocols import PROTOCOLS
 from seawall.learn.compare.results import Comparison, Entry, Run, Test
 from seawall.learn.datasets.labels import is_attack_label
 from seawall.outputs.columns import aligned
+from seawall.support.console import printable
 from seawall.words import count, number, percent, size
 
 FIGURE_NAMES = {

@@ -17,11 +17,11 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from seawall import addresses
-from seawall.console import printable
-from seawall.files import replacing
 from seawall.records import readable
 from seawall.sources import Reading, of_one_kind, problems
-from seawall.threads import ahead
+from seawall.support.console import printable
+from seawall.support.files import replacing
+from seawall.support.threads import ahead
 
 SUFFIXES = (".parquet", ".csv")
 STANDARD_OUTPUT = ("-", "/dev/stdout")

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 
-from seawall.console import progress
 from seawall.errors import SeawallError
-from seawall.files import working_folder
 from seawall.outputs.ocsf import Activity, finding
 from seawall.results import Incident
+from seawall.support.console import progress
+from seawall.support.files import working_folder
 from seawall.words import count
 
 _PATIENCE_SECONDS = 20

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from seawall.console import printable, tell
-from seawall.files import replacing
 from seawall.inputs import Input
 from seawall.outputs.columns import aligned
+from seawall.support.console import printable, tell
+from seawall.support.files import replacing
 from seawall.words import count, some
 
 if TYPE_CHECKING:

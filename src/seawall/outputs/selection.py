@@ -1,8 +1,8 @@
 """What `select` shows."""
 
-from seawall.console import printable
 from seawall.learn.select.contest import AllFeatures, Contest, Entry
 from seawall.outputs.columns import aligned
+from seawall.support.console import printable
 from seawall.words import percent
 
 ALL_COLUMNS = "all columns"

@@ -4,9 +4,9 @@ import html
 from typing import Any
 
 from seawall import words
-from seawall.console import printable
 from seawall.outputs.ocsf import Activity, title
 from seawall.results import Incident
+from seawall.support.console import printable
 
 _SECTION_LENGTH = 3000
 _LINE_LENGTH = 400

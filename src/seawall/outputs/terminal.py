@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from seawall.console import printable
 from seawall.inputs import Input, Totals, notes_on
+from seawall.support.console import printable
 from seawall.words import KINDS, count, money, rule, size, some, span
 
 if TYPE_CHECKING:

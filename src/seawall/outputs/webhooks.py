@@ -10,11 +10,11 @@ from pathlib import Path
 
 import httpx
 
-from seawall.databases import Database
 from seawall.errors import SeawallError
 from seawall.outputs.ocsf import Activity
 from seawall.outputs.receivers import THREAD_NAME, Receiver, receivers
 from seawall.results import Incident
+from seawall.support.databases import Database
 
 _VERSION = 1
 _SCHEMA = (

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from seawall import files
 from seawall.errors import SeawallError
 from seawall.respond import prefixes
 from seawall.results import Direction, Rule, Severity
 from seawall.settings import validated
+from seawall.support import files
 
 Prefix = Annotated[str, AfterValidator(lambda text: str(prefixes.parse(text)))]
 Port = Annotated[int, Field(ge=0, lt=2**16)]

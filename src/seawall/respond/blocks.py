@@ -6,10 +6,10 @@ from functools import cached_property
 
 from seawall import words
 from seawall.addresses import Network
-from seawall.console import printable
 from seawall.records import ICMP, ICMPV6
 from seawall.respond.advice import Advice, CheckedRule
 from seawall.respond.prefixes import Ranges, of_family
+from seawall.support.console import printable
 
 # Only what a web server would have escaped. Otherwise `\x4dozilla` could get a real browser blocked.
 _ESCAPE = re.compile(rb'\\x(22|5[Cc]|7[Ff]|[0189A-Fa-f][0-9A-Fa-f])|\\(["\\])')

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from seawall.databases import Database
 from seawall.errors import SeawallError, cause
 from seawall.respond.advice import Advice, CheckedRule, Prefix
 from seawall.settings import Settings
+from seawall.support.databases import Database
 
 Model = TypeVar("Model", bound=BaseModel)
 FILE = "rules.db"

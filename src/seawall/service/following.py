@@ -16,15 +16,15 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from seawall.console import tell
 from seawall.errors import DamagedInputError, SeawallError, cause
-from seawall.files import Chunks, Stream
 from seawall.inputs import Input, gist, in_unicode
 from seawall.records import LATEST_TIME, SECOND
 from seawall.results import moment
 from seawall.service.feeds import Delivery, Feed, lateness_of
 from seawall.sources import Options, Reading, buckets, formats, places
 from seawall.sources.readers.lines import MAX_LINE
+from seawall.support.console import tell
+from seawall.support.files import Chunks, Stream
 
 _KNOWN_BY, _INDEXED_BY = 4096, 256
 _BUCKET_SECONDS, _BUCKET_LOOKBACK, _FORGET_SECONDS = 20, 86_400, 35 * 86_400

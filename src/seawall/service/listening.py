@@ -15,7 +15,6 @@ import numpy as np
 import polars as pl
 
 from seawall import addresses
-from seawall.console import tell
 from seawall.errors import SeawallError, cause
 from seawall.service import receiver
 from seawall.service.feeds import Delivery, Feed, lateness_of
@@ -25,6 +24,7 @@ from seawall.sources.exporters import decoder
 from seawall.sources.exporters.decoder import DATAGRAM, Decoder, Lot
 from seawall.sources.options import Options
 from seawall.sources.reading import Batch
+from seawall.support.console import tell
 
 LOST, NOT_ALLOWED = "datagram lost to overload", "datagram from an exporter that is not allowed"
 _BUFFER_BYTES, _FORCE_BUFFER, _LONGEST_POLL = 2**26, 33, 0.5

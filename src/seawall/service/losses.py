@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from seawall.console import tell
 from seawall.service.feeds import Feed
 from seawall.service.listening import LOST, NOT_ALLOWED
 from seawall.service.watcher import TOO_LATE
+from seawall.support.console import tell
 
 _CURES = {LOST: "", NOT_ALLOWED: "; list it with --exporter", TOO_LATE: "; --lateness lets them be later"}
 

@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from seawall.console import tell
 from seawall.errors import SeawallError
 from seawall.respond.enforcer import Enforcer
 from seawall.results import Incident
 from seawall.service.health import View
 from seawall.settings import Settings
+from seawall.support.console import tell
 
 _RECONCILE_SECONDS = 2
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from seawall.errors import SeawallError
-from seawall.files import STANDARD_INPUT, Stream, open_input
 from seawall.inputs import Input
 from seawall.records import SECOND
 from seawall.service.feeds import Delivery, Feed, lateness_of
@@ -19,6 +18,7 @@ from seawall.sources.capture.meter import Meter
 from seawall.sources.options import Options
 from seawall.sources.readers import lines
 from seawall.sources.reading import Batch, records_of
+from seawall.support.files import STANDARD_INPUT, Stream, open_input
 
 _SILENCE, _LONGEST_POLL = 0.3, 0.5
 

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from seawall.console import tell
 from seawall.errors import cause
+from seawall.support.console import tell
 
 MAX_WAITING_LINES = 10_000
 

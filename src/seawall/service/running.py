@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from seawall import addresses
-from seawall.console import tell
-from seawall.engine import Engine
+from seawall.engine.judging import Engine
 from seawall.errors import SeawallError
-from seawall.files import STANDARD_INPUT, working_folder
 from seawall.outputs import terminal
 from seawall.outputs.lines import line
 from seawall.outputs.ocsf import Activity
@@ -31,6 +29,8 @@ from seawall.service.warming import warm_up
 from seawall.service.watcher import Watcher
 from seawall.service.web import Web
 from seawall.sources import formats
+from seawall.support.console import tell
+from seawall.support.files import STANDARD_INPUT, working_folder
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,10 +24,10 @@ from seawall.detect.network import Learned, Network
 from seawall.detect.rules import Family
 from seawall.detect.tally import Tally
 from seawall.detect.watch import Watch
-from seawall.engine import Entry
+from seawall.engine.judging import Entry
+from seawall.engine.screened import Screened
 from seawall.inputs import Input, Totals
 from seawall.results import Incident, Notice, Report, Sensor, Series
-from seawall.screened import Screened
 from seawall.service.following import Mark, Marks
 from seawall.service.tracks import Source, Track
 

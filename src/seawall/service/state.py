@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seawall.databases import Database
 from seawall.errors import SeawallError, cause
 from seawall.inputs import Input, Totals
 from seawall.results import Report
 from seawall.service.following import Marks
 from seawall.service.snapshots import Blobs, decode, encode
 from seawall.service.tracks import Track
+from seawall.support.databases import Database
 
 VERSION = 1
 MOST_SHOWN = 1000

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from seawall.detect.judge import Judge
 from seawall.detect.summaries import conversations, windows
 from seawall.detect.summaries.thinning import thinned_early
-from seawall.engine import Engine, Entry
+from seawall.engine.judging import Engine, Entry
+from seawall.engine.screened import Screened
+from seawall.engine.summarising import Summaries, summarise
 from seawall.records import MINUTE, SECOND, Kind, kind_of
-from seawall.screened import Screened
 from seawall.service.feeds import Delivery
-from seawall.summarising import Summaries, summarise
 
 MAX_OPEN_ROWS = 600_000
 LONG_SILENCE = 300

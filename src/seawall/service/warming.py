@@ -2,11 +2,11 @@
 
 from seawall.detect.summaries.conversations import summarise
 from seawall.detect.summaries.thinning import thinned_early
-from seawall.files import replacing, working_folder
-from seawall.scanning import scan
+from seawall.engine.scanning import scan
 from seawall.simulate import FORMATS, scenarios
 from seawall.sources import Options, Reading
 from seawall.sources.capture.meter import Meter
+from seawall.support.files import replacing, working_folder
 
 
 def warm_up(*, packets: bool, exporters: bool, files: bool) -> None:

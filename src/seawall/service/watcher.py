@@ -7,21 +7,21 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from threading import Event
 
-from seawall.console import progress, tell
 from seawall.detect.judge import Judge
-from seawall.engine import Engine, without_repeats
+from seawall.engine.judging import Engine, without_repeats
+from seawall.engine.screened import Screened
+from seawall.engine.summarising import Summaries
 from seawall.errors import SeawallError
 from seawall.outputs.ocsf import Activity
 from seawall.records import MINUTE, SECOND
 from seawall.results import Incident, Result
-from seawall.screened import Screened
 from seawall.service.feeds import Delivery, Feed
 from seawall.service.following import forget_old
 from seawall.service.health import SourceHealth, View
 from seawall.service.state import MOST_SHOWN, Checkpoint, Filed, State
 from seawall.service.tracks import Track, typical_time
 from seawall.sources.reading import add_up
-from seawall.summarising import Summaries
+from seawall.support.console import progress, tell
 from seawall.words import span
 
 TOO_LATE, NO_TRACK = "too late for its window", "from one wrong clock too many"

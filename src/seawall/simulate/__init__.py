@@ -3,12 +3,12 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from seawall.console import progress
 from seawall.errors import SeawallError, cause
-from seawall.files import replacing
 from seawall.simulate import capture, clouds, exporter, logs, real, scenarios, website
 from seawall.simulate.period import daily_rhythm
 from seawall.sources import Options, places, read
+from seawall.support.console import progress
+from seawall.support.files import replacing
 
 # Each format's file name and writer.
 FORMATS = {

@@ -12,7 +12,7 @@ from seawall.records import SECOND
 from seawall.simulate import network, scenarios
 from seawall.simulate.period import MORNING, Period, Times
 from seawall.sources import times
-from seawall.tables import as_text, read_table
+from seawall.support.tables import as_text, read_table
 
 
 def curve(path: Path, since: str | None = None) -> Callable[[Times], Times]:

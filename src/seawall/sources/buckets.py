@@ -8,9 +8,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from seawall.errors import DamagedInputError, SeawallError
-from seawall.files import Chunks
 from seawall.records import LATEST_TIME
 from seawall.sources.keys import Period, may_hold
+from seawall.support.files import Chunks
 
 Entry = dict[str, Any]
 

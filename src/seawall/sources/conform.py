@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from seawall import addresses, tables
+from seawall import addresses
 from seawall.records import LATEST_TIME, REQUEST, SCTP, TCP, UDP, WHOLE_FLOW, kind_of
 from seawall.sources import clients, times
 from seawall.sources.declaration import SKIP, Declaration, skip_if
 from seawall.sources.options import Options
+from seawall.support import tables
 
 # Far above any real record, and low enough that sums of records stay within 64 bits.
 MAX_COUNT = 10**15

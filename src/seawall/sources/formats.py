@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from seawall.errors import SeawallError, UnknownFormatError
-from seawall.files import Stream
 from seawall.sources import exporters
 from seawall.sources.capture import container
 from seawall.sources.declaration import Declaration
@@ -14,6 +13,7 @@ from seawall.sources.logs import access, argus, aws, azure, cic, gcp, nfdump, ow
 from seawall.sources.options import Options
 from seawall.sources.readers import delimited, envelopes, json_lines, parquet, patterned
 from seawall.sources.readers.lines import Layout
+from seawall.support.files import Stream
 
 HEAD_SIZE = 2**15
 MAX_ENVELOPES = 4

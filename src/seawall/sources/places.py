@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seawall.errors import SeawallError
-from seawall.files import STANDARD_INPUT, Stream, open_input
 from seawall.sources import buckets
 from seawall.sources.keys import Period, may_hold
+from seawall.support.files import STANDARD_INPUT, Stream, open_input
 
 Place = str | os.PathLike[str]
 # Small objects are fetched side by side, since each takes a round trip.

@@ -12,10 +12,9 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from seawall.bytewise import padded
-from seawall.console import progress
 from seawall.errors import SeawallError, UnknownFormatError
 from seawall.inputs import Input, Totals, told_once
+from seawall.kernels.bytewise import padded
 from seawall.records import kind_of
 from seawall.sources import capture, exporters, formats, places
 from seawall.sources.accounting import Span, used
@@ -23,7 +22,8 @@ from seawall.sources.conform import checked, conform
 from seawall.sources.exporters import decoder
 from seawall.sources.options import Cut, Options
 from seawall.sources.readers import lines, parquet
-from seawall.threads import ahead, mapped
+from seawall.support.console import progress
+from seawall.support.threads import ahead, mapped
 from seawall.words import clauses
 
 Source = places.Place | Iterable[places.Place | places.File] | pl.DataFrame

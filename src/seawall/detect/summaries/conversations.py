@@ -12,8 +12,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall import addresses
-from seawall.compiled import loop
-from seawall.hashing import SECRET, mix
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import SECRET, mix
 from seawall.records import ACK, DONE, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UDP, UNKNOWN
 
 # Lanes: captures by the second, logs by the minute, captures rolled up to minutes, flows that a model judged.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.compiled import loop
 from seawall.detect.summaries.conversations import ANSWERED, PARTITIONS, SECONDS, TURNED
-from seawall.hashing import mix
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import mix
 
 WEIGHT_STEP = 1024
 """Weights are multiples of 1/1024, so that weighted sums are exact in any order."""

@@ -8,7 +8,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall import addresses
-from seawall.compiled import loop
 from seawall.detect.summaries import conversations
 from seawall.detect.summaries.conversations import (
     ANSWERED,
@@ -27,6 +26,7 @@ from seawall.detect.summaries.conversations import (
 )
 from seawall.detect.summaries.store import Store
 from seawall.detect.summaries.thinning import thin
+from seawall.kernels.compiled import loop
 from seawall.records import ACK, FIN, ICMP, ICMPV6, MINUTE, PSH, RST, SECOND, SYN, TCP, UNKNOWN
 
 _MARKS = {

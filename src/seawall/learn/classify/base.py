@@ -22,9 +22,7 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise SeawallError(
-            f"this needs {error.name}; install it with: pip install '.[{extra}]'"
-        ) from error
+        raise SeawallError(f"this needs {error.name}; install it with: pip install '.[{extra}]'") from error
     except OSError as error:
         raise SeawallError(f"{module} is installed but does not load: {error}") from error
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seawall.console import progress
 from seawall.learn.classify.architectures import Input, build, initialise
 from seawall.learn.classify.base import Codes, Matrix
 from seawall.learn.classify.network import NetworkClassifier
 from seawall.learn.columns import DataError
+from seawall.support.console import progress
 
 _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": partial(torch.optim.Adam, fused=True),

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from seawall.compiled import kernel
+from seawall.kernels.compiled import kernel
 from seawall.learn.classify.base import Classifier, Codes, Matrix, require
 from seawall.learn.constraints import COUNT, NOT_NEGATIVE, POSITIVE
 from seawall.learn.splits import draw_seed

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from seawall.compiled import kernel
+from seawall.kernels.compiled import kernel
 
 Floats = NDArray[np.floating[Any]]
 

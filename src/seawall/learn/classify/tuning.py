@@ -12,14 +12,14 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-from seawall.cluster import as_finished
-from seawall.console import progress
 from seawall.learn.classify.base import Classifier, Codes, Matrix, require
 from seawall.learn.classify.network import DESCENTS, NetworkClassifier
 from seawall.learn.constraints import COUNT
 from seawall.learn.optimize import OPTIMIZERS, Choice, Dimension, Linear, Log, decode, minimize
 from seawall.learn.splits import Rows, at_most, draw_seed, folds, generator, holdout
 from seawall.learn.workers import one_thread
+from seawall.support.cluster import as_finished
+from seawall.support.console import progress
 
 NETWORK_SPACE: Mapping[str, Dimension] = {
     "units": Log(16, 96, integer=True),

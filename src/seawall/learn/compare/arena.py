@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.learn.columns import DataError, several
 from seawall.learn.compare import audit
@@ -16,6 +15,7 @@ from seawall.learn.compare.trial import Trial
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.loading import Dataset, OnePath, Paths, load_counterpart, load_dataset
 from seawall.learn.splits import at_most
+from seawall.support.console import progress
 from seawall.words import count, some
 
 

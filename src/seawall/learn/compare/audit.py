@@ -12,7 +12,7 @@ from seawall.learn.datasets.labels import is_attack
 from seawall.learn.datasets.leaks import copies_label
 from seawall.learn.datasets.loading import Dataset
 from seawall.learn.splits import Rows, copies, stratified_sample
-from seawall.tables import join_columns
+from seawall.support.tables import join_columns
 
 GIVE_AWAY = 0.95
 _PROBE_ROWS, _PROBE_LEAVES, _FEWEST_OF_A_SIDE = 10_000, 32, 20

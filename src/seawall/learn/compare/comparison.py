@@ -8,8 +8,6 @@ from functools import partial
 import polars as pl
 from joblib import Parallel, cpu_count, delayed
 
-from seawall.cluster import as_finished
-from seawall.console import progress
 from seawall.errors import SeawallError
 from seawall.learn.compare.arena import Arena
 from seawall.learn.compare.contenders import line_up, variants_of
@@ -18,6 +16,8 @@ from seawall.learn.compare.results import FIGURES, Comparison, Run, Variant
 from seawall.learn.compare.statistics import summarise, tests_between
 from seawall.learn.select.correlation import correlations
 from seawall.learn.workers import learners
+from seawall.support.cluster import as_finished
+from seawall.support.console import progress
 from seawall.words import count, some
 
 # Each worker holds its own copy of a split.

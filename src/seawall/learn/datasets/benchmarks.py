@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from seawall.tables import Table, column_key
+from seawall.support.tables import Table, column_key
 
 
 @dataclass(frozen=True)

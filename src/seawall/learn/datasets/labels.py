@@ -7,7 +7,7 @@ import polars as pl
 
 from seawall.learn.columns import several
 from seawall.learn.datasets.benchmarks import Benchmark
-from seawall.tables import as_text
+from seawall.support.tables import as_text
 
 NORMAL, ATTACK = "normal", "attack"
 _NORMAL_WORDS = (NORMAL, "normal.", "benign", "0", "false")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from seawall.learn.datasets.benchmarks import Benchmark
-from seawall.tables import column_key
+from seawall.support.tables import column_key
 
 _END = "(s|d|ds|src|dst|dest|source|destination|client|server|idorig|idresp)"
 _NAMES = {

@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.console import progress
 from seawall.errors import SeawallError, cause
 from seawall.inputs import Input
 from seawall.learn.columns import (
@@ -31,7 +30,8 @@ from seawall.learn.datasets.leaks import leak_reason, repeated_ids
 from seawall.learn.datasets.ranges import Ranges, is_ranges
 from seawall.learn.datasets.traffic import Traffic, is_traffic, read_together
 from seawall.learn.features import CONTEXT, FEATURES
-from seawall.tables import Table, as_table, column_key, join_columns, read_table
+from seawall.support.console import progress
+from seawall.support.tables import Table, as_table, column_key, join_columns, read_table
 from seawall.words import count, some
 
 OnePath = str | os.PathLike[str]

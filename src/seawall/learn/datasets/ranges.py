@@ -8,11 +8,11 @@ import polars as pl
 
 from seawall import addresses
 from seawall.errors import SeawallError
-from seawall.files import open_input
 from seawall.learn.columns import find_columns
 from seawall.learn.datasets.labels import NORMAL
 from seawall.sources import times
-from seawall.tables import HEAD_BYTES, as_text, column_key, find_layout, read_table
+from seawall.support.files import open_input
+from seawall.support.tables import HEAD_BYTES, as_text, column_key, find_layout, read_table
 
 _NAMES = {
     "start": ("start", "start time", "from", "begin", "since"),

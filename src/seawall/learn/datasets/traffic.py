@@ -6,14 +6,14 @@ from itertools import chain, islice
 
 import polars as pl
 
-from seawall.console import progress
 from seawall.errors import SeawallError
-from seawall.files import open_input
 from seawall.inputs import Input
 from seawall.learn.context import with_features
 from seawall.learn.datasets.ranges import Ranges
 from seawall.records import SECOND, WHOLE_FLOW, kind_of, with_schema
 from seawall.sources import Options, Reading, formats
+from seawall.support.console import progress
+from seawall.support.files import open_input
 from seawall.words import some
 
 # Benchmarks that can be scanned have richer columns of their own, so they are learnt from as tables.

@@ -4,11 +4,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from seawall.errors import SeawallError
-from seawall.files import replacing
 from seawall.learn.classify import GuardClassifier
 from seawall.learn.classify.base import require
 from seawall.learn.model import Model
 from seawall.learn.prepare import TableEncoder
+from seawall.support.files import replacing
 
 
 def export_onnx(model: Model, path: str | Path) -> None:

@@ -14,7 +14,7 @@ from seawall.learn.model.drift import describe_drift
 from seawall.learn.model.reasons import explain
 from seawall.learn.model.sample import Sample, plain
 from seawall.learn.prepare.encoding import as_frame
-from seawall.tables import as_text
+from seawall.support.tables import as_text
 
 _BATCH_ROWS = 100_000
 _VERDICT = pl.Schema({"attack": pl.UInt8, "score": pl.Float64, "label": pl.String})

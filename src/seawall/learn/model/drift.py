@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from scipy.stats import ks_2samp
 
-from seawall.console import printable
 from seawall.learn.model.likeness import CAP, positions, spelt
 from seawall.learn.model.reasons import Score
 from seawall.learn.model.sample import Sample, plain
 from seawall.learn.nearest import nearest
+from seawall.support.console import printable
 from seawall.words import count, some
 
 _ROWS = 2000

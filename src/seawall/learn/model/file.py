@@ -13,10 +13,10 @@ import polars as pl
 from pydantic import BaseModel, NonNegativeInt
 
 from seawall.errors import SeawallError, cause
-from seawall.files import replacing
 from seawall.learn.model import Model
 from seawall.learn.model.sample import SAMPLE_ROWS, TAGS, Sample
 from seawall.learn.model.vetting import check_indices, forget_caches, trusted_types
+from seawall.support.files import replacing
 
 FORMAT_VERSION = 1
 _MANIFEST = "seawall-model.json"

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from seawall.console import printable
 from seawall.learn.nearest import Points
+from seawall.support.console import printable
 
 # No column adds more than this to a distance. Different words, or a gap and a number, add just this.
 CAP = 1.0

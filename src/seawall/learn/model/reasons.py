@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from seawall.console import printable
 from seawall.learn.model.likeness import CAP, positions, spelt
 from seawall.learn.nearest import nearest
 from seawall.learn.splits import copies
+from seawall.support.console import printable
 
 Score = Callable[[pl.DataFrame], NDArray[Any]]
 PASSED = "like ordinary traffic"

@@ -8,7 +8,7 @@ import polars as pl
 
 from seawall.learn.datasets.labels import is_attack, spell_alike
 from seawall.learn.prepare.encoding import as_numbers, is_numeric
-from seawall.tables import as_text
+from seawall.support.tables import as_text
 
 SAMPLE_ROWS = 50_000
 TAGS = pl.Schema({"label": pl.String, "family": pl.String, "weight": pl.Float32, "priority": pl.Float32})

@@ -8,7 +8,6 @@ from joblib import effective_n_jobs
 from pydantic import BaseModel, Field
 from sklearn.metrics import confusion_matrix
 
-from seawall.console import progress
 from seawall.learn.columns import DataError
 from seawall.learn.datasets.labels import ATTACK, NORMAL, is_attack
 from seawall.learn.datasets.loading import Dataset
@@ -19,7 +18,8 @@ from seawall.learn.select.table import Indices, LabelledTable
 from seawall.learn.select.wrapper import SAMPLE_ROWS, sampled_fitness, search
 from seawall.learn.splits import at_most, draw_seed, folds
 from seawall.learn.training import check_classes, without_excess_copies
-from seawall.tables import as_text
+from seawall.support.console import progress
+from seawall.support.tables import as_text
 
 CONTROL = "random"
 _TRIAL_ROWS = 10_000

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seawall.console import progress
 from seawall.learn.constraints import COUNT, NOT_NEGATIVE
 from seawall.learn.select.base import TableSelector
 from seawall.learn.select.fitness import Masks
@@ -13,6 +12,7 @@ from seawall.learn.select.information import combine, discretise
 from seawall.learn.select.table import LabelledTable
 from seawall.learn.select.wrapper import SAMPLE_ROWS, SEARCH_CONSTRAINTS, sampled_fitness, search
 from seawall.learn.splits import generator
+from seawall.support.console import progress
 
 
 class EnsembleSelector(TableSelector):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.compiled import kernel, loop
+from seawall.kernels.compiled import kernel, loop
 from seawall.learn.select import lanes
 from seawall.learn.select.lanes import WIDTH
 

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import StrOptions
 
-from seawall.console import progress
 from seawall.learn.constraints import COUNT
 from seawall.learn.optimize import OPTIMIZERS
 from seawall.learn.select.base import TableSelector
@@ -13,6 +12,7 @@ from seawall.learn.select.fitness import FITNESSES, Masks
 from seawall.learn.select.table import LabelledTable
 from seawall.learn.select.wrapper import SAMPLE_ROWS, SEARCH_CONSTRAINTS, sampled_fitness, search
 from seawall.learn.splits import generator
+from seawall.support.console import progress
 
 
 class SwarmSelector(TableSelector):

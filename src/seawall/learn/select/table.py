@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 from seawall.learn.columns import DataError
 from seawall.learn.datasets.labels import is_attack
 from seawall.learn.prepare.encoding import as_frame, as_numbers, is_numeric
-from seawall.tables import as_text
+from seawall.support.tables import as_text
 from seawall.words import some
 
 Indices = NDArray[np.intp]

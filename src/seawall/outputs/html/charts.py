@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from seawall.console import printable
+from seawall.support.console import printable
 
 Style = Literal["line", "area", "envelope", "reference"]
 Axis = Literal["number", "share", "time"]

@@ -15,9 +15,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from seawall import words
-from seawall.console import printable
 from seawall.errors import SeawallError
-from seawall.files import check_writable, replacing
+from seawall.support.console import printable
+from seawall.support.files import check_writable, replacing
 
 _STYLES = ("uplot/uPlot.min.css", "page.css")
 _SCRIPTS = ("uplot/uPlot.iife.min.js", "charts.js")

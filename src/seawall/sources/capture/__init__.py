@@ -7,13 +7,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall.errors import DamagedInputError, SeawallError
-from seawall.files import Stream
 from seawall.inputs import Input
 from seawall.sources.capture import container, decode
 from seawall.sources.capture.meter import Meter
 from seawall.sources.declaration import OUT_OF_PERIOD
 from seawall.sources.options import Cut, Options
-from seawall.threads import ahead
+from seawall.support.files import Stream
+from seawall.support.threads import ahead
 
 # Small enough to stay in the processor's cache from reading to decoding.
 _READ_SIZE = 2**21

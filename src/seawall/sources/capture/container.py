@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.compiled import loop
 from seawall.errors import DamagedInputError
-from seawall.files import Stream
+from seawall.kernels.compiled import loop
 from seawall.records import LATEST_TIME, SECOND
 from seawall.sources.capture.wire import word
+from seawall.support.files import Stream
 
 FRAME = np.dtype([("time", "i8"), ("at", "i8"), ("size", "i8"), ("wire_size", "i8"), ("link", "i8")])
 _INTERFACE = np.dtype([("link", "i8"), ("snap", "i8"), ("ticks_per_second", "i8"), ("offset", "i8")])

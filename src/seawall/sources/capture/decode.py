@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from seawall.addresses import MAPPED
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 from seawall.records import HTTP, ICMP, ICMPV6, LATEST_TIME, SCTP, SSH, TCP, TLS, UDP, UNKNOWN
 from seawall.sources.capture.wire import be8, be16, be32, be64
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from seawall.compiled import loop
-from seawall.hashing import mix
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import mix
 from seawall.records import (
     ACK,
     DONE,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 
 
 @loop

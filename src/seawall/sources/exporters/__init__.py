@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seawall.compiled import loop
 from seawall.errors import DamagedInputError
-from seawall.files import Stream
 from seawall.inputs import Input
+from seawall.kernels.compiled import loop
 from seawall.records import UDP
 from seawall.sources import capture
 from seawall.sources.capture import container
 from seawall.sources.capture.decode import LATER_FRAGMENT
 from seawall.sources.capture.wire import be16
 from seawall.sources.exporters.decoder import DATAGRAM, Decoder, Lot
+from seawall.support.files import Stream
 from seawall.words import count
 
 Datagrams = Iterator[tuple[NDArray[np.uint8], NDArray[np.void]]]

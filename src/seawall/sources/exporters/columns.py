@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 from seawall.records import UNKNOWN
 
 NAMES = (

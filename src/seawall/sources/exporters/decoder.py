@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall import addresses
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 from seawall.records import TCP, TIME, UNKNOWN
 from seawall.sources.capture.container import FRAME
 from seawall.sources.capture.decode import PACKET

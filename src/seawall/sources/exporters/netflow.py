@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from seawall.addresses import MAPPED
-from seawall.compiled import loop
-from seawall.hashing import mix
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import mix
 from seawall.records import ICMP, ICMPV6, LATEST_TIME, SECOND, UNKNOWN
 from seawall.sources.capture.wire import be8, be16, be32, be64
 from seawall.sources.exporters import columns as c

@@ -3,7 +3,7 @@
 from typing import Any
 
 from seawall.addresses import MAPPED
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 from seawall.records import ICMP, ICMPV6, UNKNOWN
 from seawall.sources.capture.decode import USED, decode_frame
 from seawall.sources.capture.wire import be32, be64

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from seawall.compiled import loop
-from seawall.hashing import mix
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import mix
 from seawall.sources.capture.wire import be16, be32
 from seawall.sources.exporters.columns import BROKEN, OVER_LIMIT, TEMPLATES_SEEN
 

@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
-from seawall import tables
 from seawall.records import ACK, FIN, ICMP, PSH, RST, SYN, TCP, URG
 from seawall.sources.declaration import Declaration, skip_if
 from seawall.sources.logs import fields
+from seawall.support import tables
 
 _LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": URG}
 _NOT_IP = ["arp", "rarp", "llc", "man", "ipx/spx", "decrc"]

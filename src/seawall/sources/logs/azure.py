@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from seawall.errors import DamagedInputError
-from seawall.files import Stream
 from seawall.records import TCP, UDP
 from seawall.sources.declaration import Declaration, skip_if
 from seawall.sources.readers import envelopes
 from seawall.sources.readers.lines import whole_lines
+from seawall.support.files import Stream
 
 _COUNTERS = ("packets", "bytes", "reply_packets", "reply_bytes")
 _TAIL = ",".join(_COUNTERS)

@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall import addresses
-from seawall.bytewise import Text, chunk, digits, find, same
-from seawall.compiled import loop
-from seawall.hashing import SECRET, fold
+from seawall.kernels.bytewise import Text, chunk, digits, find, same
+from seawall.kernels.compiled import loop
+from seawall.kernels.hashing import SECRET, fold
 from seawall.sources.readers.lines import as_series
 
 UNWANTED = -1

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall import bytewise, tables
-from seawall.bytewise import Text, padded
-from seawall.compiled import loop
 from seawall.errors import SeawallError
+from seawall.kernels import bytewise
+from seawall.kernels.bytewise import Text, padded
+from seawall.kernels.compiled import loop
 from seawall.sources import times
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
@@ -27,6 +27,7 @@ from seawall.sources.readers.lines import (
     find,
     occurrences,
 )
+from seawall.support import tables
 
 SEPARATORS = "\t,;| "
 _QUOTE, _RETURN, _NEWLINE = b'"\r\n'

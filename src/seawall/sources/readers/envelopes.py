@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seawall.bytewise import padded
-from seawall.compiled import loop
 from seawall.errors import DamagedInputError
-from seawall.files import Stream
+from seawall.kernels.bytewise import padded
+from seawall.kernels.compiled import loop
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.readers.lines import MAX_NESTING, Layout, as_bytes, pieces, whole_lines
+from seawall.support.files import Stream
 
 Unwrap = Callable[[Stream], Iterator[bytes]]
 MAX_RECORD = 2**26

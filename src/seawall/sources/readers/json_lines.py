@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from seawall.bytewise import Text
+from seawall.kernels.bytewise import Text
 from seawall.sources.declaration import NOT_A_ROW, SKIP, Declaration
 from seawall.sources.options import Options
 from seawall.sources.readers.lines import MAX_NESTING, Layout, as_bytes, as_series

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seawall import bytewise
-from seawall.compiled import loop
 from seawall.errors import DamagedInputError
-from seawall.files import Stream
+from seawall.kernels import bytewise
+from seawall.kernels.compiled import loop
 from seawall.sources.declaration import Declaration
+from seawall.support.files import Stream
 
 MAX_LINE = 2**20
 MAX_NESTING = 64

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from seawall.bytewise import Text, find, padded, same
-from seawall.compiled import loop
+from seawall.kernels.bytewise import Text, find, padded, same
+from seawall.kernels.compiled import loop
 from seawall.sources.declaration import NO_VALUE, NOT_A_ROW, SKIP, Declaration, Pattern
 from seawall.sources.options import Options
 from seawall.sources.readers import cells

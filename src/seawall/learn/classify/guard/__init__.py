@@ -17,7 +17,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from seawall.console import progress
 from seawall.learn.classify.base import Codes, Matrix
 from seawall.learn.classify.guard.calibration import Calibration
 from seawall.learn.classify.guard.judges import Judge, Lesson, Sides, panel
@@ -27,6 +26,7 @@ from seawall.learn.columns import DataError
 from seawall.learn.constraints import COUNT
 from seawall.learn.datasets.labels import ATTACK, is_attack
 from seawall.learn.splits import at_most, draw_seed, folds, generator
+from seawall.support.console import progress
 
 _FOLDS = 3
 # No further fold is trained once this many false alarms are expected among the held-out rows.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from seawall.compiled import kernel
+from seawall.kernels.compiled import kernel
 from seawall.learn.classify.base import Matrix
 from seawall.learn.classify.guard.levels import TOP, Levels
 from seawall.learn.classify.guard.part import Part

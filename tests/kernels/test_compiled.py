@@ -6,13 +6,13 @@ import sys
 import numba
 import pytest
 
-from seawall import compiled
+from seawall.kernels import compiled
 
 SOURCES = {
     "__init__": "",
     "units": "STEP = 1\nSCALE = 10\n",
     "inner": """
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 from planted.units import STEP
 
 @loop
@@ -20,7 +20,7 @@ def step(number):
     return number + STEP
 """,
     "outer": """
-from seawall.compiled import kernel
+from seawall.kernels.compiled import kernel
 from planted import units
 from planted.inner import step
 

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from seawall.cluster import as_finished
-from seawall.console import progress
+from seawall.engine.summarising import Part, Summaries, summarise
 from seawall.errors import SeawallError
-from seawall.files import STANDARD_INPUT
 from seawall.inputs import Input, Totals
 from seawall.results import Sensor
 from seawall.sources import Options, Reading, buckets
 from seawall.sources.places import File
-from seawall.summarising import Part, Summaries, summarise
+from seawall.support.cluster import as_finished
+from seawall.support.console import progress
+from seawall.support.files import STANDARD_INPUT
 
 LOT_BYTES, LOT_FILES = 2**24, 200
 

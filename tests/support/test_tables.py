@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seawall import SeawallError, tables
-from seawall.tables import find_layout, read_table
+from seawall import SeawallError
+from seawall.support import tables
+from seawall.support.tables import find_layout, read_table
 
 CLEAN = "rate,proto,size,label\n0.25,tcp,1200,normal\n1.5,udp,64,dos\n12.125,icmp,98,normal\n"
 ROWS = [(0.25, "tcp", 1200, "normal"), (1.5, "udp", 64, "dos"), (12.125, "icmp", 98, "normal")]

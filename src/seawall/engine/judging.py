@@ -1,4 +1,4 @@
-"""The engine that `scan` and `watch` share: batches summarised, windows judged, findings priced and answered."""
+"""The second stage: windows judged, and their findings priced and answered."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +13,8 @@ from seawall import addresses
 from seawall.detect.findings import BILLED, Finding, Usage
 from seawall.detect.judge import Judge
 from seawall.detect.summaries import conversations
+from seawall.engine.screened import Screened
+from seawall.engine.summarising import Summaries
 from seawall.inputs import Input, Totals
 from seawall.records import SECOND, Kind
 from seawall.respond import prices as price_lists
@@ -29,10 +31,8 @@ from seawall.results import (
     Spending,
     moment,
 )
-from seawall.screened import Screened
 from seawall.settings import Settings, load
 from seawall.sources import Options
-from seawall.summarising import Summaries
 
 if TYPE_CHECKING:
     from seawall.learn import Model
@@ -70,7 +70,7 @@ class Engine:
         self._biller = Biller(price_lists.load(os.fspath(prices or settings.prices)), settings.deployment)
         self.screen = None
         if model is not None:
-            from seawall.screening import Screen
+            from seawall.engine.screening import Screen
 
             self.screen = Screen(model)
         self.options = Options(

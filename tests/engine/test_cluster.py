@@ -10,7 +10,7 @@ import pytest
 from distributed import Client
 
 import seawall
-from seawall import spreading
+from seawall.engine import spreading
 from seawall.simulate import write
 
 

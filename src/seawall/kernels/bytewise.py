@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 
 BLOCK = 64
 Text = NDArray[np.uint8]

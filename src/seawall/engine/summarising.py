@@ -11,9 +11,9 @@ from seawall.detect.rules import grouped
 from seawall.detect.summaries import conversations, visits
 from seawall.detect.summaries.store import ROWS_IN_MEMORY, Store
 from seawall.detect.summaries.visits import VisitStore
+from seawall.engine.screened import Waiting
 from seawall.records import kind_of
 from seawall.results import Sensor
-from seawall.screened import Waiting
 from seawall.sources import Options
 from seawall.sources.reading import Batch
 

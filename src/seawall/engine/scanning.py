@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from seawall.cluster import connected
-from seawall.console import progress
 from seawall.detect.judge import Judge
 from seawall.detect.summaries.windows import whole_minutes
-from seawall.engine import Engine, without_repeats
+from seawall.engine.judging import Engine, without_repeats
+from seawall.engine.screened import Screened
+from seawall.engine.spreading import summarise_on
+from seawall.engine.summarising import Summaries, summarise
 from seawall.results import Result
-from seawall.screened import Screened
 from seawall.sources import Reading, Source, problems
-from seawall.spreading import summarise_on
-from seawall.summarising import Summaries, summarise
+from seawall.support.cluster import connected
+from seawall.support.console import progress
 
 
 def scan(source: Source, *, workers: int | None = None, cluster: str | None = None, **options: Any) -> Result:

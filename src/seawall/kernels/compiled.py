@@ -17,7 +17,7 @@ import numba
 import numpy as np
 from numba.core import caching, serialize
 
-from seawall.console import tell
+from seawall.support.console import tell
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

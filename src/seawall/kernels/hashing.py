@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from seawall.compiled import loop
+from seawall.kernels.compiled import loop
 
 SECRET = secrets.randbits(62) | 2**62 | 1
 """Keeps traffic from being made to collide in an index. No result depends on it."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 import polars as pl
 
 from seawall import addresses
+from seawall.engine.screened import Screened
 from seawall.errors import SeawallError
 from seawall.learn import Model, load_model
 from seawall.learn.context import with_features
 from seawall.learn.features import FEATURES
 from seawall.results import Incident, Notice, moment
-from seawall.screened import Screened
 from seawall.words import count, some
 
 SURE = 0.8

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import polars as pl
 
-from seawall.console import progress
 from seawall.errors import DamagedInputError, SeawallError
-from seawall.files import Chunks, Stream, open_input
 from seawall.inputs import Input
+from seawall.support.console import progress
+from seawall.support.files import Chunks, Stream, open_input
 from seawall.words import count
 
 HEAD_BYTES = 1 << 20

@@ -1,0 +1,1 @@
+"""What `scan` and `watch` share: records summarised, windows judged, findings priced and answered."""
