@@ -29,7 +29,7 @@ def literal(value: int) -> pl.Expr:
 
 
 def number(address: str | ipaddress.IPv4Address | ipaddress.IPv6Address) -> int:
-    parsed = ipaddress.ip_address(address)
+    parsed = ipaddress.ip_address(address) if isinstance(address, str) else address
     return int(parsed) | (MAPPED if parsed.version == 4 else 0)
 
 

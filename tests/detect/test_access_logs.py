@@ -132,3 +132,14 @@ def test_a_scan_says_what_answered_and_what_broke(tmp_path):
         log.ask(number, "203.0.113.9", path, 100, status)
     (incident,) = log.scan(tmp_path).incidents
     assert incident.outcome[:2] == ["it caused 39 server errors (5xx)", "1 path answered with success: /.env"]
+
+
+def test_a_busy_site_where_some_always_reload_has_no_swarm(tmp_path):
+    """Its home page has more single requests a minute than would flood a small site."""
+    log = Requests()
+    log.visits(300, 16)
+    for minute in range(16):
+        bots(25, 200, 1, "/", 14_000, [minute], referer=SITE)(log)
+    for at in log.times(400, 16):
+        log.ask(at, log.outsider(), "/", 14_000, referer=SITE)
+    assert log.scan(tmp_path).incidents == []

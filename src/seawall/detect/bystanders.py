@@ -1,5 +1,7 @@
 """Who else talks to an attack's target, so that a rule's collateral can be measured."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -69,12 +71,24 @@ def _vouch(high: np.ndarray, low: np.ndarray, minutes: np.ndarray, since: np.nda
             since[slot] = minutes[at]
 
 
-def near(rows: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
-    """The whole minutes' rows that involve any claimed row's target."""
+def by_case(rows: pl.DataFrame, claimed: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    """What is `arriving` beside each case. Rows are narrowed in steps, or each case would go over them all."""
+    cases = claimed["case"].unique().sort()
+    if len(cases) == 1:
+        yield cases[0], arriving(_near(rows, claimed), claimed)
+        return
+    rows, step = _near(rows, claimed), -(-len(cases) // 8)
+    for at in range(0, len(cases), step):
+        yield from by_case(rows, claimed.filter(pl.col("case").is_in(cases[at : at + step].implode())))
+
+
+def _near(rows: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
+    """The whole minutes' rows that involve any claimed row's target, at about its time."""
     targets = claimed["dst"].hash().unique().implode()
-    return in_lanes(
-        rows.filter(pl.col("dst").hash().is_in(targets) | pl.col("src").hash().is_in(targets)),
-        (MINUTES, ROLLED),
+    first, last = claimed.select(first=MINUTE_OF_WINDOW.min(), last=MINUTE_OF_WINDOW.max()).row(0)
+    return in_lanes(rows, (MINUTES, ROLLED)).filter(
+        pl.col("window").is_between(first * MINUTE + 1, (last + 1) * MINUTE),
+        pl.col("dst").hash().is_in(targets) | pl.col("src").hash().is_in(targets),
     )
 
 
@@ -82,9 +96,6 @@ def arriving(rows: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
     """The other conversations of the claimed rows' targets in those minutes, as the packets that reach them."""
     place = key_of((MINUTE_OF_WINDOW, "dst"))
     conversation = key_of((MINUTE_OF_WINDOW, "src", "dst", "protocol", "port"))
-    if len(claimed):
-        first, last = claimed.select(first=MINUTE_OF_WINDOW.min(), last=MINUTE_OF_WINDOW.max()).row(0)
-        rows = rows.filter(pl.col("window").is_between(first * MINUTE + 1, (last + 1) * MINUTE))
     if "path" in rows:
         kept = rows.filter(among(place, claimed), ~among(key_of((MINUTE_OF_WINDOW, "src", "dst")), claimed))
         return kept.select(

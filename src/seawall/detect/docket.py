@@ -119,10 +119,7 @@ class Docket:
         return filed.filter(pl.col("case") > 0)
 
     def _note_bystanders(self, timely: pl.DataFrame, everything: pl.DataFrame) -> None:
-        near = bystanders.near(everything, timely)
         cases = {case.number: case for case in (*self._open.values(), *self._over)}
-        for (number,), claimed in timely.partition_by("case", as_dict=True).items():
+        for number, others in bystanders.by_case(everything, timely):
             if number in cases:
-                cases[number].bystanders = bystanders.sampled(
-                    cases[number].bystanders, bystanders.arriving(near, claimed)
-                )
+                cases[number].bystanders = bystanders.sampled(cases[number].bystanders, others)

@@ -111,7 +111,7 @@ class Engine:
         main = max(judges, key=_minutes_heard)
         coverage, screen = main.coverage, self.screen
         if screen:
-            incidents = [screen.explained(incident, screened) for incident in incidents]
+            incidents = screen.explained(incidents, screened)
         learned = [
             addresses.covering(subnet, subnet + 1)
             for judge in judges

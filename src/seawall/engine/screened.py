@@ -10,7 +10,7 @@ import polars as pl
 
 from seawall.detect.summaries.store import spilling
 
-MOST_TARGETS, SAMPLE_ROWS, _WAITING_IN_MEMORY = 20_000, 2000, 500_000
+MOST_TARGETS, SAMPLE_ROWS, _WAITING_IN_MEMORY = 20_000, 2000, 200_000
 
 
 class Waiting(AbstractContextManager["Waiting"]):
@@ -58,16 +58,11 @@ class Screened:
 
     def note(self, flows: pl.DataFrame, features: pl.DataFrame, verdicts: pl.DataFrame) -> None:
         ranks = flows.select("start", "end", "src", "dst").hash_rows()
-        rows = flows.select(
-            "dst",
-            "start",
-            "end",
-            *verdicts,
-            rank=ranks,
-            flows=pl.lit(1, pl.Int64),
-            features=features.to_struct(),
-        )
-        self._add(rows.filter(attack=1).drop("attack"), features.with_columns(rank=ranks))
+        rows = flows.select("dst", "start", "end", *verdicts, rank=ranks, flows=pl.lit(1, pl.Int64))
+        # Row numbers stand in for the features until the few that are kept are known.
+        flagged = _by_target(rows.with_row_index("features").filter(attack=1))
+        flagged = flagged.with_columns(features=features[flagged["features"]].to_struct())
+        self._add(flagged, features.with_columns(rank=ranks)[ranks.arg_sort().head(SAMPLE_ROWS)])
         self.columns = sorted({*self.columns, *(column.name for column in features if column.count())})
 
     def absorb(self, other: "Screened") -> None:
@@ -79,10 +74,14 @@ class Screened:
         self.sample = (
             pl.concat([self.sample, sample], how="diagonal").bottom_k(SAMPLE_ROWS, by="rank").sort("rank")
         )
-        self.flagged = (
-            pl.concat([self.flagged, flagged], how="diagonal")
-            .sort("score", "rank")
-            .group_by("dst", "label")
-            .agg(pl.min("start"), pl.max("end"), pl.sum("flows"), pl.last("score", "rank", "features"))
-            .top_k(MOST_TARGETS, by=["flows", "end", "rank"])
+        self.flagged = _by_target(pl.concat([self.flagged, flagged], how="diagonal")).top_k(
+            MOST_TARGETS, by=["flows", "end", "rank"]
         )
+
+
+def _by_target(flagged: pl.DataFrame) -> pl.DataFrame:
+    return (
+        flagged.sort("score", "rank")
+        .group_by("dst", "label")
+        .agg(pl.min("start"), pl.max("end"), pl.sum("flows"), pl.last("score", "rank", "features"))
+    )

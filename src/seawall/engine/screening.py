@@ -36,22 +36,35 @@ class Screen:
             screened.note(flows, features, verdicts)
             yield flows.with_columns(flagged=verdicts["score"] > SURE)
 
-    def explained(self, incident: Incident, screened: Screened) -> Incident:
-        """One of the model's incidents also says what drove its verdicts, and what a multi-class model took it for."""
-        if incident.kind != "model" or screened.flagged.is_empty():
-            return incident
-        mine = screened.flagged.filter(addresses.within(pl.col("dst"), addresses.networks([incident.target])))
-        if mine.is_empty():
-            return incident
-        clearest = mine.sort("flows", "label").tail(1)["features"].struct.unnest()
-        # A model that keeps no sample needs ordinary rows to set this one against.
-        why = self._model.reasons(pl.concat([clearest, screened.sample.drop("rank")]))[0]
-        labels = mine.group_by("label").agg(pl.sum("flows")).sort("flows", "label", descending=(True, False))
-        names = [f"it calls them {some(labels['label'].to_list())}"] if self._model.multiclass else []
-        first, *rest = incident.evidence
-        return incident.model_copy(
-            update={"evidence": [first, *names, f"in the flow that it is surest of: {why}", *rest]}
-        )
+    def explained(self, incidents: list[Incident], screened: Screened) -> list[Incident]:
+        """The model's incidents also say what drove its verdicts, and what a multi-class model took them for."""
+        flagged = {
+            it.id: mine
+            for it in incidents
+            if it.kind == "model"
+            and len(screened.flagged)
+            and len(
+                mine := screened.flagged.filter(
+                    addresses.within(pl.col("dst"), addresses.networks([it.target]))
+                )
+            )
+        }
+        if not flagged:
+            return incidents
+        rows = [mine.sort("flows", "label").tail(1)["features"].struct.unnest() for mine in flagged.values()]
+        # A model that keeps no sample needs ordinary rows to set these against.
+        rows += [screened.sample.drop("rank")] if self._model.sample is None else []
+        reasons = dict(zip(flagged, self._model.reasons(pl.concat(rows)), strict=False))
+
+        def told(incident: Incident) -> Incident:
+            labels = flagged[incident.id].group_by("label").agg(pl.sum("flows"))
+            commonest = labels.sort("flows", "label", descending=(True, False))["label"].to_list()
+            first, *rest = incident.evidence
+            names = [f"it calls them {some(commonest)}"] if self._model.multiclass else []
+            why = f"in the flow that it is surest of: {reasons[incident.id]}"
+            return incident.model_copy(update={"evidence": [first, *names, why, *rest]})
+
+        return [told(it) if it.id in flagged else it for it in incidents]
 
     def notices(self, incidents: list[Incident], screened: Screened) -> list[Notice]:
         """One notice for the verdicts that stand alone."""

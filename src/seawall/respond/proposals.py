@@ -1,6 +1,7 @@
 """The fewest rules that stop the most of an incident, each measured on the records."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -208,7 +209,9 @@ def _source_rule(
         .unique(maintain_order=True)
     )
     prefixes = [
-        addresses.covering(low, low + 1) if whole else _prefix(addresses.text(low))
+        addresses.covering(low, low + 1)
+        if whole
+        else f"{addresses.text(low)}/{32 if low >> 32 == 0xFFFF else 128}"
         for low, whole in blocks.iter_rows()
     ]
     if target is None or kind in _SCANS:
@@ -272,16 +275,24 @@ def _softer(left: pl.DataFrame, others: pl.DataFrame, incident: Incident, target
     return rule
 
 
+@lru_cache(maxsize=4)
+def _from(sources: tuple[str, ...]) -> pl.Expr:
+    """Each rule is measured several times, and parsing thousands of sources takes longer than that."""
+    networks = addresses.networks(sources)
+    hosts, subnets = (
+        pl.Series(
+            [addresses.number(net[0]) for net in networks if (net.num_addresses == 1) == one],
+            dtype=pl.UInt128,
+        )
+        for one in (True, False)
+    )
+    return _SRC.is_in(hosts.implode()) | addresses.subnet(_SRC).is_in(subnets.implode())
+
+
 def _matches(rule: Rule) -> pl.Expr:
     tests = [pl.lit(True)]
     if rule.sources:
-        networks = addresses.networks(rule.sources)
-        hosts, subnets = (
-            [addresses.number(net[0]) for net in networks if (net.num_addresses == 1) == one]
-            for one in (True, False)
-        )
-        listed = [pl.Series(numbers, dtype=pl.UInt128).implode() for numbers in (hosts, subnets)]
-        tests.append(_SRC.is_in(listed[0]) | addresses.subnet(_SRC).is_in(listed[1]))
+        tests.append(_from(tuple(rule.sources)))
     if rule.target:
         tests.append(addresses.within(pl.col("dst"), addresses.networks([rule.target])))
     exact = {"protocol": rule.protocol, "path": rule.path, "agent": rule.agent}

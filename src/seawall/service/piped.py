@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from seawall.errors import SeawallError
@@ -33,7 +34,7 @@ class Piped(Feed):
             cut: Meter(sliced=cut == "slices", batch_rows=options.batch_rows) for cut in options.cuts
         }
         # Each item is packets or a piece of text, with the account of what was skipped on the way to it.
-        self._arrived: queue.Queue[tuple[Any, Input]] = queue.Queue(8)
+        self._arrived: queue.Queue[tuple[Any, Input]] = queue.Queue(128)
         self._latest, self._cut_at, self._unflushed = 0, 0, False
         threading.Thread(target=self._read, daemon=True).start()
 
@@ -60,17 +61,22 @@ class Piped(Feed):
                 f"{found.name} cannot be watched on standard input; name a file, or use --listen"
             )
         account.format = found.name
-        yield from lines.pieces(found.stream, found.layout, found.header_lines, 2**22)
+        yield from lines.pieces(found.stream, found.layout, found.header_lines, 2**17)
 
     def poll(self) -> Iterator[Delivery]:
         deadline = time.monotonic() + _LONGEST_POLL
         with suppress(queue.Empty):
             while time.monotonic() < deadline and not self.ended:
-                item, account = self._arrived.get(timeout=0.01)
-                self.account.absorb(account)
-                self.ended = item is None
+                arrived = [self._arrived.get(timeout=0.01)]
+                arrived += [self._arrived.get() for _ in range(self._arrived.qsize())]
+                for _, account in arrived:
+                    self.account.absorb(account)
+                self.ended = arrived[-1][0] is None
                 self.hear()
-                yield from self._records(item)
+                # A pipe gives little at a time, and each call to Polars has a fixed cost.
+                items = (item for item, _ in arrived if item is not None)
+                for layout, alike in groupby(items, lambda item: getattr(item, "layout", None)):
+                    yield from (self._logged if layout else self._metered)(list(alike))
         silent = self.ended or time.time() - (self.heard or 0) > _SILENCE
         if self._unflushed and (silent or self._latest >= self._cut_at + SECOND):
             self._cut_at, self._unflushed = self._latest, not silent
@@ -80,17 +86,16 @@ class Piped(Feed):
                     for flows in meter.flush(self._latest, everything=silent, ending=self.ended)
                 )
 
-    def _records(self, item: Any) -> Iterator[Delivery]:
-        if isinstance(item, lines.Piece):
-            records = records_of([item], self._options)
-            yield self._delivery(
-                Batch(used(records, [(self.account, item.first_line, item.lines)], self._options))
-            )
-        elif item is not None and len(item):
-            self.account.use(len(item))
-            self._latest, self._unflushed = int(item["time"][-1]), True
+    def _logged(self, pieces: list[lines.Piece]) -> Iterator[Delivery]:
+        spans = [(self.account, piece.first_line, piece.lines) for piece in pieces]
+        yield self._delivery(Batch(used(records_of(pieces, self._options), spans, self._options)))
+
+    def _metered(self, lots: list[Any]) -> Iterator[Delivery]:
+        for packets in filter(len, lots):
+            self.account.use(len(packets))
+            self._latest, self._unflushed = int(packets["time"][-1]), True
             for cut, meter in self._meters.items():
-                yield from (self._delivery(Batch(flows, cut)) for flows in meter.add(item))
+                yield from (self._delivery(Batch(flows, cut)) for flows in meter.add(packets))
 
     def _delivery(self, batch: Batch) -> Delivery:
         return Delivery(batch, STANDARD_INPUT, lateness_of(self.account.format))

@@ -112,6 +112,10 @@ def _swarm(rows: pl.DataFrame, bots: pl.DataFrame, memory: Memory) -> pl.DataFra
         .agg(led=_REQUESTS.sum())
         .filter(pl.col("led") >= 100)
     )
+    # On a large site a hundred of those are always about, so the site must be busier than usual too.
+    led = led.join(
+        context.filter(pl.col("all_packets") >= 2 * pl.col("usual_packets")), on=("dst", "window"), how="semi"
+    )
     following = rows.filter(single, "illustrated").join(led, on=place)
     following = following.filter(in_window(_REQUESTS.sum(), "dst", "port") <= 10 * pl.col("led"))
     parts = [rows.filter(lone).join(swarming, on=("dst", "window"), how="semi"), following, busting]
