@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import inputs
-from measure import SEAWALL, header, once, row
+from measure import SEAWALL, header, row, warm
 
 from seawall.respond.firewalls import FIREWALLS
 from seawall.simulate import FORMATS
@@ -95,6 +95,7 @@ def traffic_jobs(work: Path) -> Iterator[Job]:
             size
         )
 
+    # The model knows a far smaller site, and raises an incident for each of the 200 servers.
     yield "`scan --model`", usual, with_model
     piped = ("sh", "-c", 'cat "$0"/* | "$@"')
     yield "`watch -`", usual, lambda size: [*piped, log("aws-vpc", size), *SEAWALL, "watch", "-"]
@@ -173,7 +174,7 @@ def learning_jobs(work: Path) -> Iterator[Job]:
 
 
 def timed(command: list) -> tuple[float, float]:
-    timing = once(command)
+    timing = warm(command)
     return float(timing.output) if CALL in command else timing.seconds, timing.megabytes
 
 
@@ -192,8 +193,7 @@ def main() -> None:
             if re.search(options.pattern, name):
                 commands = [command(size) for size in SIZES]
                 if not options.prepare:
-                    # The first run compiles what the job needs.
-                    timings = [timed(it) for it in (commands[0], *commands)][1:]
+                    timings = [timed(it) for it in commands]
                     row(name, usual, *(f"{seconds:.1f}" for seconds, _ in timings), f"{timings[-1][1]:,.0f}")
 
 

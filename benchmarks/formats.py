@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from inputs import busy_day, written, years_of
-from measure import SEAWALL, best, header, once, row
+from measure import SEAWALL, Timing, best, header, row, warm
 
 from seawall.simulate import FORMATS
 from seawall.sources import Options, Reading
@@ -24,43 +24,21 @@ print(duckdb.sql(f'''
 """
 
 
-def scan(folder: Path, name: str | None = None) -> tuple[float, float, int]:
-    timing = best([*SEAWALL, "scan", folder, "--json", *(["--format", name] if name == "netflow" else [])])
-    return (
-        timing.seconds,
-        timing.megabytes,
-        sum(account["used"] for account in json.loads(timing.output)["inputs"]),
-    )
+def used(timing: Timing) -> int:
+    return sum(account["used"] for account in json.loads(timing.output)["inputs"])
 
 
 def beside_peers(work: Path, python: str, access_log: Path) -> None:
     header("Input", "Records", "seawall s", "Peak MB", "Peer", "Peer s", "Times seawall")
-    folder = busy_day(work)
-    seconds, megabytes, records = scan(folder)
-    peer = best([python, "-c", DUCKDB, folder]).seconds
-    row(
-        "AWS, 60 gzip files",
-        f"{records:,}",
-        f"{seconds:.2f}",
-        f"{megabytes:.0f}",
-        "DuckDB",
-        f"{peer:.2f}",
-        f"{peer / seconds:.2f}",
-    )
-    log = years_of(access_log, work / "access.log", 6)
-    seconds, megabytes, records = scan(log)
-    peer = best(
-        ["goaccess", log, "--log-format=COMBINED", "-o", work / "goaccess.json", "--no-progress"]
-    ).seconds
-    row(
-        "nginx",
-        f"{records:,}",
-        f"{seconds:.2f}",
-        f"{megabytes:.0f}",
-        "GoAccess",
-        f"{peer:.2f}",
-        f"{peer / seconds:.2f}",
-    )
+    folder, log = busy_day(work), years_of(access_log, work / "access.log", 6)
+    goaccess = ["goaccess", log, "--log-format=COMBINED", "-o", work / "goaccess.json", "--no-progress"]
+    for name, path, peer, command in (
+        ("AWS, 60 gzip files", folder, "DuckDB", [python, "-c", DUCKDB, folder]),
+        ("nginx", log, "GoAccess", goaccess),
+    ):
+        ours, theirs = best([*SEAWALL, "scan", path, "--json"]), best(command).seconds
+        figures = f"{used(ours):,}", f"{ours.seconds:.2f}", f"{ours.megabytes:,.0f}"
+        row(name, *figures, peer, f"{theirs:.2f}", f"{theirs / ours.seconds:.2f}")
 
 
 def at_ten_times(work: Path, access_log: Path) -> None:
@@ -70,36 +48,31 @@ def at_ten_times(work: Path, access_log: Path) -> None:
         "AWS, 600 gzip files": busy_day(work, 10),
         "nginx": years_of(access_log, work / "access-54.log", 54),
     }.items():
-        timing = once([*SEAWALL, "scan", path, "--json"])
-        records = sum(account["used"] for account in json.loads(timing.output)["inputs"])
-        row(name, f"{records:,}", f"{timing.seconds:.1f}", f"{timing.megabytes:,.0f}")
+        timing = warm([*SEAWALL, "scan", path, "--json"])
+        row(name, f"{used(timing):,}", f"{timing.seconds:.1f}", f"{timing.megabytes:,.0f}")
 
 
 def every_format(work: Path, names: list[str]) -> None:
-    header("Format", "Records", "One file: scan s", "Read only, million/s", "10,000 files: scan s", "Peak MB")
+    header("Format", "One file: million records read a second", "10,000 files: records", "Scan s", "Peak MB")
     for name in names:
-        large = written(work / f"{name}-large", name, 1, 100_000 if name == "pcap" else 1_000_000)
+        large = written(work / f"{name}-1", name, 1, 100_000 if name == "pcap" else 300_000)
         small = written(work / f"{name}-small", name, 10_000, 10 if name == "pcap" else 100)
-        (seconds, megabytes, records), (many_seconds, many_megabytes, _) = (
-            scan(large, name),
-            scan(small, name),
-        )
-        rate = records / min(reading_time(large, name) for _ in range(3)) / 1e6
+        timing = warm([*SEAWALL, "scan", small, "--json", *(["--format", name] if name == "netflow" else [])])
+        rate = max(reading_rate(large, name) for _ in range(3))
         row(
             name,
-            f"{records:,}",
-            f"{seconds:.2f}",
-            f"{rate:.1f}",
-            f"{many_seconds:.2f}",
-            f"{max(megabytes, many_megabytes):.0f}",
+            f"{rate / 1e6:.1f}",
+            f"{used(timing):,}",
+            f"{timing.seconds:.1f}",
+            f"{timing.megabytes:,.0f}",
         )
 
 
-def reading_time(folder: Path, name: str) -> float:
-    began = time.perf_counter()
-    for _ in Reading(folder, Options(format=name)):
+def reading_rate(folder: Path, name: str) -> float:
+    began, reading = time.perf_counter(), Reading(folder, Options(format=name))
+    for _ in reading:
         pass
-    return time.perf_counter() - began
+    return reading.inputs[0].used / (time.perf_counter() - began)
 
 
 def main() -> None:

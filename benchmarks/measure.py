@@ -16,6 +16,7 @@ class Timing:
     seconds: float
     megabytes: float
     output: str
+    compiled: bool
 
 
 def once(command: Sequence[object]) -> Timing:
@@ -27,7 +28,13 @@ def once(command: Sequence[object]) -> Timing:
         seconds = time.perf_counter() - began
         if done.returncode:
             sys.exit(f"{command[0]} failed:\n{done.stderr[-2000:]}")
-        return Timing(seconds, int(peak.read()) / 1024, done.stdout)
+        return Timing(seconds, int(peak.read()) / 1024, done.stdout, "seawall: compiling" in done.stderr)
+
+
+def warm(command: Sequence[object]) -> Timing:
+    """One run, or a second if the first had to compile."""
+    timing = once(command)
+    return once(command) if timing.compiled else timing
 
 
 def best(command: Sequence[object], runs: int = 3) -> Timing:
