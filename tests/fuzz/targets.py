@@ -15,7 +15,7 @@ from seawall.kernels.bytewise import padded
 from seawall.records import LATEST_TIME
 from seawall.sources import capture, exporters
 from seawall.sources.capture import container, decode
-from seawall.sources.capture.meter import Meter
+from seawall.sources.capture.meter import Meter, flows_of
 from seawall.sources.declaration import SKIP
 from seawall.sources.exporters.decoder import DATAGRAM, Decoder, records
 from seawall.sources.logs import access, aws
@@ -52,7 +52,13 @@ def capture_file(data):
                 decoded += len(packets)
                 metered += meter.add(packets)
     metered += meter.finish()
-    assert sum(flows["packets"].sum() + flows["reply_packets"].sum() for flows in metered) == decoded
+    assert (
+        sum(
+            flows["packets"].sum() + flows["reply_packets"].sum()
+            for flows in (flows_of(it, sliced=True) for it in metered)
+        )
+        == decoded
+    )
     return decoded.bit_length(), (account.error or "")[-12:], *account.skipped
 
 

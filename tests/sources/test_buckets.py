@@ -59,6 +59,7 @@ def s3():
     state.env |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
     client = boto3.client("s3", region_name="us-east-1", **settings)
     client.create_bucket(Bucket="logs")
+    client.create_bucket(Bucket="empty")
     # A listing gives 1,000 keys a page.
     for day, hour, copies in ((14, 3, 1001), (15, 3, 1), (15, 9, 2)):
         body = gzip.compress(ROW.format(MIDNIGHT + (day - 14) * 86_400 + hour * 3600).encode())
@@ -118,6 +119,10 @@ def test_a_failing_request_is_retried_and_one_that_keeps_failing_is_named(run, s
 @pytest.mark.parametrize("url", ["s3://nothing/here", "s3://logs/nothing", "s3://nothing"])
 def test_a_missing_bucket_or_prefix(run, s3, url):
     assert f"{url}: no such bucket or object" in run("scan", url, env=s3.env, status=1).stderr
+
+
+def test_an_empty_bucket_is_no_quiet_network(run, s3):
+    assert "s3://empty" in run("scan", "s3://empty", env=s3.env, status=1).stderr
 
 
 LAYOUTS = {

@@ -8,7 +8,7 @@ import pytest
 import seawall
 from seawall.inputs import Input
 from seawall.sources import Options, Reading, capture
-from seawall.sources.capture.meter import Meter
+from seawall.sources.capture.meter import Meter, flows_of
 from seawall.support.files import Stream
 from tests.packets import ACK, FIN, PSH, RST, SYN, icmp, ip, pcap, session, tcp, udp
 
@@ -133,7 +133,7 @@ def test_a_flood_that_overfills_the_table_loses_nothing_and_spares_real_connecti
     stream = Stream(io.BytesIO(pcap(sorted(flood + real, key=lambda packet: packet[0]))))
     meter = Meter(sliced=False, batch_rows=100, capacity=256)
     batches = [flows for _, packets in capture.decoded(stream, Input("")) for flows in meter.add(packets)]
-    flows = pl.concat([*batches, *meter.finish()])
+    flows = pl.concat(flows_of(it, sliced=False) for it in (*batches, *meter.finish()))
     assert len(flows) == 5001
     assert flows["packets"].sum() + flows["reply_packets"].sum() == 5012
     assert meter.evicted > 4000

@@ -18,7 +18,7 @@ from seawall.sources.capture import container
 from seawall.sources.capture.meter import Meter
 from seawall.sources.options import Options
 from seawall.sources.readers import lines
-from seawall.sources.reading import Batch, records_of
+from seawall.sources.reading import Batch, captured, records_of
 from seawall.support.files import STANDARD_INPUT, Stream, open_input
 
 _SILENCE, _LONGEST_POLL = 0.3, 0.5
@@ -82,8 +82,8 @@ class Piped(Feed):
             self._cut_at, self._unflushed = self._latest, not silent
             for cut, meter in self._meters.items():
                 yield from (
-                    self._delivery(Batch(flows, cut))
-                    for flows in meter.flush(self._latest, everything=silent, ending=self.ended)
+                    self._delivery(captured(entries, cut))
+                    for entries in meter.flush(self._latest, everything=silent, ending=self.ended)
                 )
 
     def _logged(self, pieces: list[lines.Piece]) -> Iterator[Delivery]:
@@ -95,7 +95,7 @@ class Piped(Feed):
             self.account.use(len(packets))
             self._latest, self._unflushed = int(packets["time"][-1]), True
             for cut, meter in self._meters.items():
-                yield from (self._delivery(Batch(flows, cut)) for flows in meter.add(packets))
+                yield from (self._delivery(captured(entries, cut)) for entries in meter.add(packets))
 
     def _delivery(self, batch: Batch) -> Delivery:
         return Delivery(batch, STANDARD_INPUT, lateness_of(self.account.format))

@@ -18,6 +18,7 @@ from seawall.kernels.bytewise import padded
 from seawall.records import kind_of
 from seawall.sources import capture, exporters, formats, places
 from seawall.sources.accounting import Span, used
+from seawall.sources.capture.meter import Entries, flows_of
 from seawall.sources.conform import checked, conform
 from seawall.sources.exporters import decoder
 from seawall.sources.options import Cut, Options
@@ -50,7 +51,17 @@ class _Exported:
     layout: None = None
 
 
-_Work = list[tuple[Input, lines.Piece | _Exported]]
+@dataclass(frozen=True)
+class _Metered:
+    """A capture's flows. Its packets are what is counted."""
+
+    entries: Entries
+    lines: int
+    layout: Cut
+
+
+_Part = lines.Piece | _Exported | _Metered
+_Work = list[tuple[Input, _Part]]
 
 
 class Reading:
@@ -111,7 +122,10 @@ class Reading:
     def _parsed(self, work: Batch | _Work) -> Batch | tuple[pl.DataFrame, list[Span]]:
         if isinstance(work, Batch):
             return work
-        spans = [(account, part.first_line, part.lines) for account, part in work]
+        if metered := [part for _, part in work if isinstance(part, _Metered)]:
+            entries = np.concatenate([it.entries for it in metered]) if metered[1:] else metered[0].entries
+            return captured(entries, metered[0].layout)
+        spans = [(account, it.first_line, it.lines) for account, it in work if not isinstance(it, _Metered)]
         if pieces := [part for _, part in work if isinstance(part, lines.Piece)]:
             return records_of(pieces, self._options), spans
         lots = [part.lot for _, part in work if isinstance(part, _Exported)]
@@ -145,9 +159,7 @@ class Reading:
     def _decoder(self) -> decoder.Decoder:
         return decoder.Decoder(self._options.sampling)
 
-    def _parts(
-        self, file: places.File, account: Input, size: int
-    ) -> Iterator[Batch | lines.Piece | _Exported]:
+    def _parts(self, file: places.File, account: Input, size: int) -> Iterator[Batch | _Part]:
         options = self._options
         try:
             with file.open() as stream:
@@ -173,7 +185,8 @@ class Reading:
                         first += lot.shape[1]
                 else:
                     yield from (
-                        Batch(flows, cut) for cut, flows in capture.flows(found.stream, account, options)
+                        _Metered(entries, len(entries), cut)
+                        for cut, entries in capture.metered(found.stream, account, options)
                     )
         except SeawallError as error:
             if isinstance(error, UnknownFormatError) and file.listed:
@@ -182,6 +195,10 @@ class Reading:
             account.error = str(error)
             if isinstance(error, lines.BrokenLineError) and account.format:
                 account.skip("broken line")
+
+
+def captured(entries: Entries, cut: Cut) -> Batch:
+    return Batch(flows_of(entries, sliced=cut == "slices"), cut)
 
 
 def records_of(pieces: list[lines.Piece], options: Options) -> pl.DataFrame:

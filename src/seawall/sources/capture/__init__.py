@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from seawall.errors import DamagedInputError, SeawallError
 from seawall.inputs import Input
 from seawall.sources.capture import container, decode
-from seawall.sources.capture.meter import Meter
+from seawall.sources.capture.meter import Entries, Meter
 from seawall.sources.declaration import OUT_OF_PERIOD
 from seawall.sources.options import Cut, Options
 from seawall.support.files import Stream
@@ -20,15 +19,15 @@ _READ_SIZE = 2**21
 _UNSUPPORTED = "unsupported link type"
 
 
-def flows(stream: Stream, account: Input, options: Options) -> Iterator[tuple[Cut, pl.DataFrame]]:
+def metered(stream: Stream, account: Input, options: Options) -> Iterator[tuple[Cut, Entries]]:
     if options.records == "requests":
         return
     meters = {cut: Meter(sliced=cut == "slices", batch_rows=options.batch_rows) for cut in options.cuts}
     for batch in ahead(_packets(stream, account, options)):
         for cut, meter in meters.items():
-            yield from ((cut, records) for records in meter.add(batch))
+            yield from ((cut, entries) for entries in meter.add(batch))
     for cut, meter in meters.items():
-        yield from ((cut, records) for records in meter.finish())
+        yield from ((cut, entries) for entries in meter.finish())
     if evicted := max(meter.evicted for meter in meters.values()):
         account.notes.append(
             f"{evicted:,} flows left a full flow table early; any that went on are split in two"

@@ -1,4 +1,4 @@
-"""The flow meter: packets in, batches of flow records out, in bounded memory."""
+"""The flow meter: packets in, batches of flows out, in bounded memory."""
 
 import secrets
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from seawall.records import HANDSHAKE, SCTP, SECOND, SERVICE, TCP, TIME, UDP, UN
 from seawall.sources.capture import table
 
 CAPACITY = 2 ** (table.POSITION_BITS - 1)
+Entries = NDArray[np.void]
+"""Flows as they leave the table, which `flows_of` makes records of."""
 
 
 class Meter:
@@ -32,7 +34,7 @@ class Meter:
         self._out = np.empty(batch_rows, table.ENTRY)
         self._written = 0
 
-    def add(self, packets: NDArray[np.void]) -> Iterator[pl.DataFrame]:
+    def add(self, packets: NDArray[np.void]) -> Iterator[Entries]:
         at = 0
         while at < len(packets):
             at, self._used, written = table.count_packets(
@@ -43,11 +45,11 @@ class Meter:
             if self._used == len(self._entries):
                 yield from self._make_room(int(packets["time"][at - 1]))
 
-    def finish(self) -> Iterator[pl.DataFrame]:
+    def finish(self) -> Iterator[Entries]:
         yield from self._release(np.arange(self._used))
         yield from self._written_so_far()
 
-    def flush(self, now: int, *, everything: bool, ending: bool) -> Iterator[pl.DataFrame]:
+    def flush(self, now: int, *, everything: bool, ending: bool) -> Iterator[Entries]:
         """For live input: the slices of past seconds, or with `everything` all; or the connections that are over."""
         entries = self._entries[: self._used]
         if self._sliced:
@@ -61,10 +63,10 @@ class Meter:
             yield from self._remove(self._over(now) | ending)
         yield from self._written_so_far()
 
-    def _written_so_far(self) -> Iterator[pl.DataFrame]:
+    def _written_so_far(self) -> Iterator[Entries]:
         written, self._written = self._written, 0
         if written:
-            yield _flows(self._out[:written], self._sliced)
+            yield self._out[:written].copy()
 
     def _over(self, now: int) -> NDArray[np.bool_]:
         entries = self._entries[: self._used]
@@ -72,7 +74,7 @@ class Meter:
         closed = (seen[:, 0] | seen[:, 1]) & table.CLOSING > 0
         return np.asarray((silence > table.IDLE_TIMEOUT) | (closed & (silence > SECOND)))
 
-    def _make_room(self, now: int) -> Iterator[pl.DataFrame]:
+    def _make_room(self, now: int) -> Iterator[Entries]:
         """Free half the table or more: first what is over, then lone packets, then the longest silent."""
         over = self._over(now)
         leaving, capacity = over.copy(), len(over)
@@ -87,31 +89,31 @@ class Meter:
         self.evicted += int(leaving.sum() - over.sum())
         yield from self._remove(leaving)
 
-    def _remove(self, leaving: NDArray[np.bool_]) -> Iterator[pl.DataFrame]:
+    def _remove(self, leaving: NDArray[np.bool_]) -> Iterator[Entries]:
         yield from self._release(np.flatnonzero(leaving))
         staying = np.flatnonzero(~leaving)
         self._index[:] = 0
         table.compact(self._entries, staying, self._index, self._seed)
         self._used = len(staying)
 
-    def _release(self, positions: NDArray[np.intp]) -> Iterator[pl.DataFrame]:
+    def _release(self, positions: NDArray[np.intp]) -> Iterator[Entries]:
         while len(positions):
             room = self._out[self._written :]
             some, positions = positions[: len(room)], positions[len(room) :]
             table.release(self._entries, some, room)
             yield from self._wrote(len(some))
 
-    def _wrote(self, count: int) -> Iterator[pl.DataFrame]:
+    def _wrote(self, count: int) -> Iterator[Entries]:
         self._written += count
         if self._written == len(self._out):
-            self._written = 0
-            yield _flows(self._out, self._sliced)
+            full, self._out, self._written = self._out, np.empty_like(self._out), 0
+            yield full
 
 
 _BOTH_WAYS = ("packets", "bytes", "payload", "data_packets", "flags", "min_size", "max_size", "window")
 
 
-def _flows(entries: NDArray[np.void], sliced: bool) -> pl.DataFrame:
+def flows_of(entries: Entries, *, sliced: bool) -> pl.DataFrame:
     client, server = entries["ends"][:, 0], entries["ends"][:, 1]
     fields = {name: entries[name] for name in table.ENTRY.names or () if name != "ends"}
     for prefix, end in (("", client), ("reply_", server)):
@@ -121,7 +123,6 @@ def _flows(entries: NDArray[np.void], sliced: bool) -> pl.DataFrame:
         "dst_port": server["port"],
         "earlier_reply_bytes": server["earlier_bytes"],
     }
-    # The copies matter: the entries are about to be overwritten.
     frame = pl.DataFrame({name: values.copy() for name, values in fields.items()}).with_columns(
         src=addresses.join(client["high"].astype(np.uint64), client["low"].astype(np.uint64)),
         dst=addresses.join(server["high"].astype(np.uint64), server["low"].astype(np.uint64)),
