@@ -95,14 +95,11 @@ def covering(low: int, high: int) -> str:
 
 def split(addresses: pl.Series) -> Halves:
     """The high and low 64 bits, for kernels."""
-    column = pl.first()
+    low = addresses.cast(pl.UInt64, wrap_numerical=True).to_numpy()
     # Division is slow at this width, and IPv4 needs none.
-    wide = addresses.to_frame().select((column >= literal(2**64)).any()).item()
-    high = column // literal(2**64) if wide else pl.zeros(pl.len(), pl.UInt64)
-    halves = addresses.to_frame().select(
-        high=high.cast(pl.UInt64), low=column.cast(pl.UInt64, wrap_numerical=True)
-    )
-    return halves["high"].to_numpy(), halves["low"].to_numpy()
+    if addresses.has_nulls() or (addresses.max() or 0) >= 2**64:  # type: ignore[operator]
+        return pl.select((pl.lit(addresses) // literal(2**64)).cast(pl.UInt64)).to_series().to_numpy(), low
+    return np.zeros(len(low), np.uint64), low
 
 
 def join(high: NDArray[np.uint64], low: NDArray[np.uint64]) -> pl.Series:

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from seawall.support.console import tell
 
@@ -106,7 +107,8 @@ class _Cache(caching.NullCache):
         return Path(place.locator.get_cache_path(), f"{place.filename_base}.{variant}.nbc")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba would load all that its compiler knows here, which takes a third of a second. Kept code needs only this.
+        rtsys.initialize(context)
         if self._place:
             with suppress(OSError, EOFError, pickle.UnpicklingError):
                 kept = self._path(self._place, signature, context.codegen()).read_bytes()

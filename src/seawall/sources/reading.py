@@ -28,7 +28,7 @@ from seawall.support.threads import ahead, mapped
 from seawall.words import clauses
 
 Source = places.Place | Iterable[places.Place | places.File] | pl.DataFrame
-_BYTES_A_ROW = 100
+_BYTES_A_ROW = 200
 # A piece is gone over several times, which is quick while it stays in the processor's cache.
 _CACHED = 2**19
 _NEEDED = {"flows": ("start", "end", "src", "dst", "protocol"), "requests": ("time", "client")}

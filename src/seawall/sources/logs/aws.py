@@ -93,6 +93,9 @@ def _says(name: str, word: str) -> pl.Expr:
     return pl.any_horizontal(pl.col(name) == spelling for spelling in (word, word.lower(), word.title()))
 
 
+_GAPS = (_says("log-status", "NODATA"), "no data"), (_says("log-status", "SKIPDATA"), "lost by AWS")
+
+
 def _convert(rows: pl.DataFrame) -> pl.DataFrame:
     def logged(*names: str) -> list[pl.Expr]:
         """Most logs have few of the fields, and work on empty ones is not free."""
@@ -102,7 +105,7 @@ def _convert(rows: pl.DataFrame) -> pl.DataFrame:
     src, dst = ([name] if rows[name].count() else [] for name in ("pkt-srcaddr", "pkt-dstaddr"))
     owners = logged("account-id", "region", "instance-id") or [pl.col("account-id")]
     return rows.select(
-        skip_if((_says("log-status", "NODATA"), "no data"), (_says("log-status", "SKIPDATA"), "lost by AWS")),
+        skip_if(*(() if (rows["log-status"] == "OK").all() else _GAPS)),
         *("start", "end", "protocol", "packets", "bytes"),
         src=pl.coalesce(*src, "srcaddr"),
         dst=pl.coalesce(*dst, "dstaddr"),
