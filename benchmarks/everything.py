@@ -7,6 +7,7 @@ Commands are timed whole. A library call is timed inside its process, once that 
 """
 
 import argparse
+import json
 import re
 import subprocess
 import sys
@@ -109,27 +110,21 @@ def traffic_jobs(work: Path) -> Iterator[Job]:
 
 
 def attack_jobs(work: Path) -> Iterator[Job]:
-    def simulate(size: float, folder: Path) -> list:
-        return [
-            "simulate",
-            "amplification",
-            "--size",
-            max(1000 * size, 100),
-            "--format",
-            "aws-vpc",
-            "-o",
-            folder,
-        ]
-
     def mitigate(target: str, size: float) -> list:
-        folder = made(work / f"attack-{size}", *simulate(size, work / f"attack-{size}"))
-        result = made(work / f"attack-{size}.json", "scan", folder / "vpc-flows.log", "--json")
-        return [*SEAWALL, "mitigate", result, "--target", target]
+        """A bad day's six incidents over and over, each time from other sources."""
+        day = made(work / "bad-day", "simulate", "bad-day", "--format", "aws-vpc", "-o", work / "bad-day")
+        result = json.loads(made(work / "bad-day.json", "scan", day / "vpc-flows.log", "--json").read_text())
+        incidents, result["incidents"] = json.dumps(result["incidents"]), []
+        for copy in range(max(round(10 * size), 1)):
+            moved = json.loads(re.sub(r'"(24\d)\.\d+\.', rf'"\1.{copy}.', incidents))
+            result["incidents"] += [it | {"id": f"{it['id'][:6]}{copy:02x}"} for it in moved]
+        (path := work / f"result-{size}.json").write_text(json.dumps(result))
+        return [*SEAWALL, "mitigate", path, "--target", target]
 
-    usual = "an amplification at 1,000 packets/s"
-    yield "`simulate`", usual, lambda size: [*SEAWALL, *simulate(size, work / "out")]
+    flood = ("simulate", "syn_flood", "--format", "aws-vpc", "-o", work / "out", "--size")
+    yield "`simulate`", "a SYN flood of 2,000 a second", lambda size: [*SEAWALL, *flood, 2000 * size]
     for target in FIREWALLS:
-        yield f"`mitigate`, {target}", usual, partial(mitigate, target)
+        yield f"`mitigate`, {target}", "60 incidents", partial(mitigate, target)
 
 
 def learning_jobs(work: Path) -> Iterator[Job]:
