@@ -24,6 +24,8 @@ def read(tmp_path):
     [
         (COMMON, None, {"agent": None}),
         (COMBINED, None, {"agent": 'curl \\"8\\"', "referer": None}),
+        (COMMON + ' "-" "" 0.250', None, {"agent": None, "seconds": 0.25}),
+        (COMMON + " 0.250", None, {"seconds": None}),
         ("Shop.example:443 " + COMBINED, None, {"host": "shop.example"}),
         (COMMON.replace(" HTTP/1.1", ""), None, {}),
         (

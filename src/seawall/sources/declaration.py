@@ -46,7 +46,7 @@ class Step(NamedTuple):
 class Pattern(NamedTuple):
     steps: tuple[Step, ...]
     tails: tuple[tuple[Step, ...], ...] = ()
-    """What a line may go on with, in this order. Each is there whole or not at all."""
+    """What a line may go on with, in this order. Each is there whole or not at all, and none without the first."""
     shapes: tuple[tuple[str, str], ...] = ()
     """Fields and regular expressions for them, by which a file is recognised."""
 

@@ -132,9 +132,7 @@ def _convert_own(rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(host=pl.coalesce("host", pl.col("common_site").str.splitn(":", 2).struct[0]))
     if rows["common_rest"].count():
         seconds = pl.col("common_rest").str.extract(r"^(?:rt=)?([0-9]+\.[0-9]+)").cast(pl.Float64)
-        rows = rows.with_columns(
-            seconds=pl.coalesce("seconds", pl.when(pl.col("agent").is_not_null()).then(seconds))
-        )
+        rows = rows.with_columns(seconds=pl.coalesce("seconds", seconds))
     if rows["request"].count():
         return _convert(rows)
     texts = ("host", "method", "path", "query", "agent", "referer")
