@@ -73,11 +73,11 @@ def _vouch(high: np.ndarray, low: np.ndarray, minutes: np.ndarray, since: np.nda
 
 def by_case(rows: pl.DataFrame, claimed: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
     """What is `arriving` beside each case. Rows are narrowed in steps, or each case would go over them all."""
-    cases = claimed["case"].unique().sort()
+    rows, cases = _near(rows, claimed), claimed["case"].unique().sort()
     if len(cases) == 1:
-        yield cases[0], arriving(_near(rows, claimed), claimed)
+        yield cases[0], arriving(rows, claimed)
         return
-    rows, step = _near(rows, claimed), -(-len(cases) // 8)
+    step = -(-len(cases) // 8)
     for at in range(0, len(cases), step):
         yield from by_case(rows, claimed.filter(pl.col("case").is_in(cases[at : at + step].implode())))
 

@@ -209,9 +209,7 @@ def _source_rule(
         .unique(maintain_order=True)
     )
     prefixes = [
-        addresses.covering(low, low + 1)
-        if whole
-        else f"{addresses.text(low)}/{32 if low >> 32 == 0xFFFF else 128}"
+        addresses.covering(low, low + 1) if whole else _prefix(addresses.text(low))
         for low, whole in blocks.iter_rows()
     ]
     if target is None or kind in _SCANS:

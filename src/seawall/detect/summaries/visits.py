@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from seawall import addresses
-from seawall.detect.groups import Groups
 from seawall.detect.rules import MINUTE_OF_WINDOW, grouped, key_of
 from seawall.detect.summaries.conversations import MINUTES, PARTITIONS
 from seawall.detect.summaries.packed import Packed
@@ -147,7 +146,7 @@ class VisitStore(AbstractContextManager["VisitStore"]):
 
 def _bounded(rows: pl.DataFrame) -> pl.DataFrame:
     rows = _merged(rows)
-    if Groups(rows["window"].hash()).sizes().max(initial=0) > ROWS_PER_CELL:
+    if grouped(rows, "window").sizes().max(initial=0) > ROWS_PER_CELL:
         lost = (pl.len().over(_CELL) > ROWS_PER_CELL) & (pl.col("packets") == 1)
         rows = _merged(
             rows.with_columns(

@@ -1,6 +1,5 @@
 """The flow meter: packets in, batches of flows out, in bounded memory."""
 
-import secrets
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from seawall import addresses
+from seawall.kernels.hashing import SECRET
 from seawall.records import HANDSHAKE, SCTP, SECOND, SERVICE, TCP, TIME, UDP, UNKNOWN, WHOLE_FLOW
 from seawall.sources.capture import table
 
@@ -28,8 +28,6 @@ class Meter:
         self._entries = np.empty(capacity, table.ENTRY)
         self._used = 0
         self._index = np.zeros(2 * capacity, np.int32)
-        # Secret, so that traffic cannot be made to collide. No result depends on it.
-        self._seed = secrets.randbits(62)
         self._fragments = np.zeros(2**16, table.FRAGMENT)
         self._out = np.empty(batch_rows, table.ENTRY)
         self._written = 0
@@ -38,7 +36,7 @@ class Meter:
         at = 0
         while at < len(packets):
             at, self._used, written = table.count_packets(
-                *(packets, at, self._entries, self._used, self._index, self._seed),
+                *(packets, at, self._entries, self._used, self._index, SECRET),
                 *(self._fragments, self._sliced, self._out[self._written :]),
             )
             yield from self._wrote(written)
@@ -93,7 +91,7 @@ class Meter:
         yield from self._release(np.flatnonzero(leaving))
         staying = np.flatnonzero(~leaving)
         self._index[:] = 0
-        table.compact(self._entries, staying, self._index, self._seed)
+        table.compact(self._entries, staying, self._index, SECRET)
         self._used = len(staying)
 
     def _release(self, positions: NDArray[np.intp]) -> Iterator[Entries]:
